@@ -1,0 +1,35 @@
+// 64-bit digests, for the keys of caches.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace pumice {
+
+std::uint64_t hash_bytes(const void* data, std::size_t size, std::uint64_t seed = 0);
+
+// Digests a sequence of integers, enums and strings.
+class Hasher {
+ public:
+  template <class T>
+    requires std::is_integral_v<T> || std::is_enum_v<T>
+  Hasher& operator<<(T value) {
+    const auto word = static_cast<std::uint64_t>(value);
+    digest_ = hash_bytes(&word, sizeof word, digest_);
+    return *this;
+  }
+
+  Hasher& operator<<(std::string_view text) {
+    digest_ = hash_bytes(text.data(), text.size(), digest_);
+    return *this;
+  }
+
+  std::uint64_t digest() const { return digest_; }
+
+ private:
+  std::uint64_t digest_ = 0;
+};
+
+}  // namespace pumice

@@ -1,0 +1,10 @@
+#include "base/stats.h"
+
+namespace pumice {
+
+Stats& stats() {
+  static Stats counters;
+  return counters;
+}
+
+}  // namespace pumice

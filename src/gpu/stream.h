@@ -1,0 +1,51 @@
+// A device's queue of work: in order, asynchronous, and safe to call from any thread.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "gpu/buffer.h"
+
+namespace pumice::gpu {
+
+class Pipeline;
+
+struct Dispatch {
+  const Pipeline* pipeline;
+  std::array<std::uint32_t, 3> grid;
+  // The push constants. Past Capabilities::push_words they go in a parameter buffer, and the push
+  // constants hold its address.
+  std::span<const std::uint32_t> words;
+  // The stream places barriers from these alone.
+  std::span<const Span> reads;
+  std::span<const Span> writes;
+  // Bytes moved plus a sixteenth of the arithmetic operations. It decides when to submit.
+  std::uint64_t work;
+};
+
+// What a kernel writes, with plain stores, when it meets a bad index.
+struct IndexFault {
+  std::uint32_t raised;
+  std::uint32_t size;
+  std::int64_t index;
+};
+
+class Stream {
+ public:
+  // Copies what it needs from `dispatch`. The work starts soon, with no further call.
+  void launch(const Dispatch& dispatch);
+
+  // `from` may be reused as soon as this returns.
+  void upload(const Span& to, const void* from);
+  // Synchronises.
+  void download(void* to, const Span& from);
+
+  // Waits for all work so far. Throws Fault::Index, once, if a kernel met a bad index.
+  void synchronize();
+
+  // The device address of the stream's IndexFault.
+  std::uint64_t fault_address() const;
+};
+
+}  // namespace pumice::gpu

@@ -1,0 +1,29 @@
+#include "base/layout.h"
+
+#include <gtest/gtest.h>
+
+namespace pumice {
+namespace {
+
+TEST(Layout, ViewSplitsAndMergesRuns) {
+  const Layout sliced{{4, 6}, {12, 2}, 5};
+  EXPECT_EQ(sliced.viewed({2, 1, 12}), (Layout{{2, 1, 12}, {24, 24, 2}, 5}));
+}
+
+TEST(Layout, ViewCannotMergeTransposedDims) {
+  EXPECT_FALSE(Layout::contiguous({4, 6}).permuted({1, 0}).viewed({24}));
+}
+
+TEST(Layout, PermutedIsDenseAndExpandedIsNot) {
+  EXPECT_TRUE(Layout::contiguous({2, 3, 4}).permuted({2, 0, 1}).is_dense());
+  EXPECT_FALSE(Layout::contiguous({3, 1}).expanded({3, 4}).is_dense());
+}
+
+TEST(Layout, BoundsFollowNegativeStrides) {
+  const Layout flipped{{3, 4}, {-4, 1}, 8};
+  EXPECT_EQ(flipped.begin(), 0);
+  EXPECT_EQ(flipped.end(), 12);
+}
+
+}  // namespace
+}  // namespace pumice
