@@ -61,12 +61,18 @@ Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
 Expr operator-(const Expr& x);
+// The exact remainder of the truncating division, with the sign of `a`.
+Expr fmod(const Expr& a, const Expr& b);
+Expr pow(const Expr& a, const Expr& b);
 
 // Bitwise on integers, logical on bools.
 Expr operator&(const Expr& a, const Expr& b);
 Expr operator|(const Expr& a, const Expr& b);
 Expr operator^(const Expr& a, const Expr& b);
 Expr operator~(const Expr& x);
+// A count that is negative or too large shifts every bit out.
+Expr operator<<(const Expr& a, const Expr& b);
+Expr operator>>(const Expr& a, const Expr& b);
 
 Expr operator==(const Expr& a, const Expr& b);
 Expr operator!=(const Expr& a, const Expr& b);
@@ -80,11 +86,44 @@ Expr maximum(const Expr& a, const Expr& b);
 Expr minimum(const Expr& a, const Expr& b);
 
 Expr abs(const Expr& x);
+Expr copysign(const Expr& a, const Expr& b);
+Expr signbit(const Expr& x);
 Expr isnan(const Expr& x);
+Expr isinf(const Expr& x);
+
 Expr floor(const Expr& x);
+Expr ceil(const Expr& x);
+Expr trunc(const Expr& x);
+Expr round(const Expr& x);  // ties go to even
+
 Expr sqrt(const Expr& x);
 Expr rsqrt(const Expr& x);
+
+// GLSL has no double form of the rest, nor of pow: a float64 operand throws Fault::Unsupported.
 Expr exp(const Expr& x);
+Expr exp2(const Expr& x);
+Expr expm1(const Expr& x);
 Expr log(const Expr& x);
+Expr log2(const Expr& x);
+Expr log10(const Expr& x);
+Expr log1p(const Expr& x);
+Expr sigmoid(const Expr& x);
+Expr erf(const Expr& x);
+Expr erfc(const Expr& x);
+
+Expr sin(const Expr& x);
+Expr cos(const Expr& x);
+Expr tan(const Expr& x);
+Expr asin(const Expr& x);
+Expr acos(const Expr& x);
+Expr atan(const Expr& x);
+Expr atan2(const Expr& y, const Expr& x);
+
+Expr sinh(const Expr& x);
+Expr cosh(const Expr& x);
+Expr tanh(const Expr& x);
+Expr asinh(const Expr& x);
+Expr acosh(const Expr& x);
+Expr atanh(const Expr& x);
 
 }  // namespace pumice

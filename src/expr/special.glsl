@@ -1,0 +1,74 @@
+// Hyperbolic functions, their inverses, and the error function.
+
+// e^x / 2, which is finite a little further than e^x. For x >= 1.
+float half_exp(float x) {
+  precise float lowered = x - kLn2Parts.x;
+  return exp_of_sum(lowered, -kLn2Parts.y);
+}
+
+float math_sinh(float x) {
+  float size = abs(x);
+  float near = size + 0.5 * (exp_curvature(size) - exp_curvature(-size));
+  float rising = half_exp(size);
+  return copy_sign(size < 1.0 ? near : rising - 0.25 / rising, x);
+}
+
+float math_cosh(float x) {
+  float size = abs(x);
+  float near = 1.0 + 0.5 * (exp_curvature(size) + exp_curvature(-size));
+  float rising = half_exp(size);
+  return size < 1.0 ? near : rising + 0.25 / rising;
+}
+
+// The errors of the built-ins grow no faster than the term that they are in shrinks.
+float math_tanh(float x) {
+  float z = x * x;
+  float p =
+      (((-0.0047879447 * z + 0.019690173) * z - 0.053402163) * z + 0.13326742) * z - 0.3333308;
+  float near = p * z * x + x;
+  float far = 1.0 - 2.0 / (1.0 + exp2(abs(x) * (2.0 * kLog2E)));
+  return copy_sign(abs(x) < 0.75 ? near : far, x);
+}
+
+// Past this, x * x + 1 rounds to x * x.
+const float kHugeBesideOne = 8192.0;
+
+float math_asinh(float x) {
+  float size = abs(x);
+  if (size > kHugeBesideOne) return copy_sign(math_log(size) + kLn2, x);
+  return copy_sign(math_log1p(size + div(x * x, 1.0 + math_sqrt(x * x + 1.0))), x);
+}
+
+float math_acosh(float x) {
+  if (x > kHugeBesideOne) return math_log(x) + kLn2;
+  precise float excess = x - 1.0;
+  return x < 1.0 ? kNan : math_log1p(excess + math_sqrt(excess * (excess + 2.0)));
+}
+
+float math_atanh(float x) {
+  float size = abs(x);
+  return size > 1.0 ? kNan : copy_sign(0.5 * math_log1p(div(2.0 * size, 1.0 - size)), x);
+}
+
+// Past 1, the polynomial fits log2 erfc. It falls for ever, so huge arguments need no test.
+float math_erf(float x) {
+  float z = x * x;
+  float a = abs(x);
+  float p = (((-0.00056312163 * z + 0.004917484) * z - 0.026711227) * z + 0.11280175) * z;
+  float near = ((p - 0.37612325) * z + 0.12837912) * x + x;
+  float q = (((-0.0016597132 * a + 0.02132035) * a - 0.12787215) * a - 0.9442279) * a;
+  float far = copy_sign(1.0 - exp2((q - 1.612123) * a - 0.0038544347), x);
+  return a < 1.0 ? near : far;
+}
+
+// The polynomial fits (1 + 2a) e^(a^2) erfc a, in a variable that stays between -1 and 1.
+float math_erfc(float x) {
+  float a = minimum(abs(x), 10.2);
+  float t = div(a - 2.0, a + 2.0);
+  float p = (((-0.0004034995 * t - 0.0012360346) * t + 0.0013140463) * t + 0.008638661) * t;
+  p = ((((p - 0.008058392) * t - 0.054207075) * t + 0.16405472) * t - 0.16603099) * t;
+  p = (p - 0.09276392) * t + 1.2769784;
+  precise float square = a * a;
+  float tail = div(p, 1.0 + 2.0 * a) * exp_of_sum(-square, -product_residual(a, a, square));
+  return x == 0 ? 1.0 : (x < 0 ? 2.0 - tail : tail);
+}
