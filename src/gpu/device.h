@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,13 @@ class Device {
   // The pipeline of this key. On its first use, `source` is called and compiled, through the disk
   // cache. Threads may compile different keys at once.
   const Pipeline& pipeline(std::uint64_t key, const std::function<ShaderSource()>& source);
+
+ private:
+  explicit Device(int index);
+  ~Device();
+
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace pumice::gpu

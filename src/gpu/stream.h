@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "gpu/buffer.h"
@@ -10,6 +11,8 @@
 namespace pumice::gpu {
 
 class Pipeline;
+class Submitter;
+struct Context;
 
 struct Dispatch {
   const Pipeline* pipeline;
@@ -33,6 +36,9 @@ struct IndexFault {
 
 class Stream {
  public:
+  Stream(Context& context, Submitter& submitter);
+  ~Stream();
+
   // Copies what it needs from `dispatch`. The work starts soon, with no further call.
   void launch(const Dispatch& dispatch);
 
@@ -46,6 +52,10 @@ class Stream {
 
   // The device address of the stream's IndexFault.
   std::uint64_t fault_address() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace pumice::gpu

@@ -1,0 +1,57 @@
+// The commands of one submission, as plain data that is cheap to append to.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "gpu/hazards.h"
+#include "gpu/stream.h"
+
+namespace pumice::gpu {
+
+// Numbers a queue's batches from 1, in the order that they run.
+using Ticket = std::uint64_t;
+
+struct Launch {
+  const Pipeline* pipeline;
+  std::array<std::uint32_t, 3> grid;
+  std::uint32_t word_count;
+};
+
+// A byte of a Memory.
+struct Place {
+  std::uint64_t handle;
+  std::uint64_t offset;
+};
+
+struct Copy {
+  Place to;
+  Place from;
+  std::uint64_t size;
+};
+
+struct Command {
+  Barrier barrier;  // before it
+  std::variant<Launch, Copy> action;
+};
+
+struct Batch {
+  // The limits keep a submission well inside the drivers' watchdogs, and quick to record.
+  static constexpr std::size_t kMostCommands = 256;
+  static constexpr std::size_t kMostWords = 32768;
+  static constexpr std::uint64_t kMostWork = std::uint64_t{4} << 30;
+
+  Ticket ticket = 0;
+  std::vector<Command> commands;
+  std::vector<std::uint32_t> words;  // of each launch in turn
+  std::uint64_t work = 0;
+
+  bool has_room(std::size_t more_words) const {
+    return commands.size() < kMostCommands && words.size() + more_words <= kMostWords &&
+           work < kMostWork;
+  }
+};
+
+}  // namespace pumice::gpu

@@ -1,0 +1,54 @@
+#define VMA_IMPLEMENTATION
+#include "gpu/context.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "gpu/instance.h"
+
+namespace pumice::gpu {
+namespace {
+
+std::uint32_t find_queue_family(vk::PhysicalDevice physical) {
+  const auto families = physical.getQueueFamilyProperties();
+  const auto found = std::ranges::find_if(families, [](const vk::QueueFamilyProperties& family) {
+    return static_cast<bool>(family.queueFlags & vk::QueueFlagBits::eCompute);
+  });
+  check(found != families.end(), Fault::Device, "the device has no compute queue");
+  return found - families.begin();
+}
+
+VmaAllocator create_allocator(vk::PhysicalDevice physical, vk::Device device, bool memory_budget) {
+  const VmaVulkanFunctions functions{
+      .vkGetInstanceProcAddr = VULKAN_HPP_DEFAULT_DISPATCHER.vkGetInstanceProcAddr,
+      .vkGetDeviceProcAddr = VULKAN_HPP_DEFAULT_DISPATCHER.vkGetDeviceProcAddr};
+  VmaAllocatorCreateInfo info{.flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
+                              .physicalDevice = physical,
+                              .device = device,
+                              .pVulkanFunctions = &functions,
+                              .instance = instance().handle,
+                              .vulkanApiVersion = vk::ApiVersion12};
+  if (memory_budget) info.flags |= VMA_ALLOCATOR_CREATE_EXT_MEMORY_BUDGET_BIT;
+  VmaAllocator allocator = nullptr;
+  must(vk::Result{vmaCreateAllocator(&info, &allocator)}, "create an allocator");
+  return allocator;
+}
+
+}  // namespace
+
+Context::Context(vk::PhysicalDevice physical) : queue_family(find_queue_family(physical)) {
+  const Features features(physical, queue_family);
+  capabilities = features.capabilities();
+  traits = features.traits();
+  device = features.create_device();
+  queue = device.getQueue(queue_family, 0);
+  allocator = create_allocator(physical, device, traits.memory_budget);
+
+  const vk::PushConstantRange range{.stageFlags = vk::ShaderStageFlagBits::eCompute,
+                                    .size = 4U * capabilities.push_words};
+  layout = must(
+      device.createPipelineLayout({.pushConstantRangeCount = 1, .pPushConstantRanges = &range}),
+      "create a pipeline layout");
+}
+
+}  // namespace pumice::gpu

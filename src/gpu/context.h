@@ -1,0 +1,26 @@
+// An open Vulkan device: the handles that memory, pipelines and the queue are made from.
+#pragma once
+
+#include <mutex>
+
+#include "gpu/features.h"
+#include "gpu/vma.h"
+
+namespace pumice::gpu {
+
+// It lasts as long as the process, and so does what is made from it, apart from memory.
+struct Context {
+  explicit Context(vk::PhysicalDevice physical);
+
+  Capabilities capabilities;
+  Traits traits;
+  vk::Device device;
+  VmaAllocator allocator = nullptr;
+  vk::PipelineLayout layout;  // of every pipeline: push constants and nothing else
+
+  std::uint32_t queue_family;
+  vk::Queue queue;
+  std::mutex queue_mutex;
+};
+
+}  // namespace pumice::gpu

@@ -1,0 +1,128 @@
+#include "gpu/memory.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "base/error.h"
+#include "gpu/context.h"
+
+namespace pumice::gpu {
+namespace {
+
+constexpr std::uint64_t kSparsePieceBytes = 1 << 30;
+
+bool had_room(vk::Result result) {
+  if (result == vk::Result::eErrorOutOfDeviceMemory ||
+      result == vk::Result::eErrorOutOfHostMemory) {
+    return false;
+  }
+  must(result, "allocate memory");
+  return true;
+}
+
+class VulkanMemory final : public Memory {
+ public:
+  // Returns null if there is no room.
+  static std::unique_ptr<Memory> create(Context& context, std::uint64_t bytes,
+                                        const VmaAllocationCreateInfo& placement) {
+    auto memory = std::make_unique<VulkanMemory>(context);
+    const bool sparse = bytes > context.traits.largest_allocation;
+    if (!memory->create_buffer(bytes, sparse)) return nullptr;
+    if (!(sparse ? memory->bind_pieces(placement) : memory->bind_whole(placement))) return nullptr;
+    memory->address = context.device.getBufferAddress({.buffer = memory->buffer_});
+    return memory;
+  }
+
+  explicit VulkanMemory(Context& context) : context_(context) {}
+
+  ~VulkanMemory() override {
+    context_.device.destroyBuffer(buffer_);
+    for (VmaAllocation piece : pieces_) vmaFreeMemory(context_.allocator, piece);
+  }
+
+ private:
+  bool create_buffer(std::uint64_t bytes, bool sparse) {
+    using enum vk::BufferUsageFlagBits;
+    vk::BufferCreateInfo info{
+        .size = bytes,
+        .usage = eStorageBuffer | eShaderDeviceAddress | eTransferSrc | eTransferDst};
+    if (sparse) info.flags = vk::BufferCreateFlagBits::eSparseBinding;
+    const auto created = context_.device.createBuffer(info);
+    if (!had_room(created.result)) return false;
+    buffer_ = created.value;
+    handle = std::bit_cast<std::uint64_t>(static_cast<VkBuffer>(buffer_));
+    size = bytes;
+    return true;
+  }
+
+  bool bind_whole(const VmaAllocationCreateInfo& placement) {
+    VmaAllocation piece = nullptr;
+    VmaAllocationInfo info{};
+    if (!had_room(vk::Result{
+            vmaAllocateMemoryForBuffer(context_.allocator, buffer_, &placement, &piece, &info)})) {
+      return false;
+    }
+    pieces_.push_back(piece);
+    mapped = static_cast<std::byte*>(info.pMappedData);
+    return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
+  }
+
+  // Backs one range of addresses with several allocations.
+  bool bind_pieces(const VmaAllocationCreateInfo& placement) {
+    const vk::MemoryRequirements whole = context_.device.getBufferMemoryRequirements(buffer_);
+    std::vector<vk::SparseMemoryBind> binds;
+    for (std::uint64_t offset = 0; offset < whole.size; offset += kSparsePieceBytes) {
+      VkMemoryRequirements part = whole;
+      part.size = std::min(kSparsePieceBytes, whole.size - offset);
+      VmaAllocation piece = nullptr;
+      VmaAllocationInfo info{};
+      if (!had_room(vk::Result{
+              vmaAllocateMemory(context_.allocator, &part, &placement, &piece, &info)})) {
+        return false;
+      }
+      pieces_.push_back(piece);
+      binds.push_back({offset, part.size, vk::DeviceMemory(info.deviceMemory), info.offset});
+    }
+    const vk::SparseBufferMemoryBindInfo bind{buffer_, static_cast<std::uint32_t>(binds.size()),
+                                              binds.data()};
+    const std::scoped_lock lock(context_.queue_mutex);
+    const vk::BindSparseInfo info{.bufferBindCount = 1, .pBufferBinds = &bind};
+    if (!had_room(context_.queue.bindSparse(info, nullptr))) return false;
+    must(context_.queue.waitIdle(), "bind memory");
+    return true;
+  }
+
+  Context& context_;
+  vk::Buffer buffer_;
+  std::vector<VmaAllocation> pieces_;
+};
+
+}  // namespace
+
+std::unique_ptr<Memory> allocate_device_memory(Context& context, std::uint64_t bytes) {
+  // This makes VMA read the budget afresh, which other processes change.
+  vmaSetCurrentFrameIndex(context.allocator, 0);
+  return VulkanMemory::create(context, bytes,
+                              {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT |
+                                        VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,
+                               .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT});
+}
+
+std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t bytes,
+                                               Reader reader) {
+  const VkMemoryPropertyFlags preferred = reader == Reader::Host
+                                              ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+                                              : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+  auto memory = VulkanMemory::create(
+      context, bytes,
+      {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_MAPPED_BIT,
+       .requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+       .preferredFlags = preferred});
+  check(memory != nullptr, Fault::OutOfMemory,
+        "out of memory: the driver has no {} bytes that both the host and the GPU can reach",
+        bytes);
+  return memory;
+}
+
+}  // namespace pumice::gpu

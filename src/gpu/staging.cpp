@@ -1,0 +1,97 @@
+#include "gpu/staging.h"
+
+#include <algorithm>
+#include <cstring>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "base/shape.h"
+#include "gpu/allocator.h"
+
+namespace pumice::gpu {
+namespace {
+
+// A smaller share does not repay starting a thread.
+constexpr std::uint64_t kLeastShare = 2 << 20;
+
+// Up to `size` bytes of a span, from `offset` on.
+Span part(const Span& span, std::uint64_t offset, std::uint64_t size) {
+  return {span.buffer, span.offset + offset, std::min(size, span.size - offset)};
+}
+
+Place place_of(const Span& span) {
+  const Memory& memory = Allocator::memory_of(*span.buffer);
+  return {memory.handle, span.address() - memory.address};
+}
+
+}  // namespace
+
+// Calls transfer(ring, share, offset of the share) for shares that cover `whole`, in parallel.
+template <class Transfer>
+void Staging::share_out(Rings& rings, const Span& whole, const Transfer& transfer) {
+  static const std::uint64_t threads =
+      std::clamp<std::uint64_t>(std::thread::hardware_concurrency(), 1, kRings);
+  const std::uint64_t count = std::clamp<std::uint64_t>(whole.size / kLeastShare, 1, threads);
+  const std::uint64_t share = round_up(ceil_div(whole.size, count), kBufferAlignment);
+  const auto run = [&](std::uint64_t i) {
+    Ring& ring = rings[i];
+    const std::scoped_lock lock(ring.mutex);
+    if (!ring.memory) {
+      ring.memory = allocate_mapped_memory(context_, kChunks * kChunkBytes, Reader::Host);
+    }
+    transfer(ring, part(whole, i * share, share), i * share);
+  };
+  std::vector<std::future<void>> others;
+  for (std::uint64_t i = 1; i < count; ++i)
+    others.push_back(std::async(std::launch::async, run, i));
+  run(0);
+  for (std::future<void>& other : others) other.get();
+}
+
+void Staging::upload(const Span& to, const std::byte* from) {
+  share_out(uploads_, to, [&](Ring& ring, const Span& share, std::uint64_t offset) {
+    upload_through(ring, share, from + offset);
+  });
+}
+
+void Staging::download(std::byte* to, const Span& from) {
+  share_out(downloads_, from, [&](Ring& ring, const Span& share, std::uint64_t offset) {
+    download_through(ring, to + offset, share);
+  });
+}
+
+void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) {
+  for (std::uint64_t done = 0; done < to.size; done += kChunkBytes) {
+    const Span piece = part(to, done, kChunkBytes);
+    if (ring.used + piece.size > kChunkBytes) {
+      ring.chunk = (ring.chunk + 1) % kChunks;
+      ring.used = 0;
+      submitter_.wait(ring.last_use[ring.chunk]);
+    }
+    const Place staged{ring.memory->handle, ring.chunk * kChunkBytes + ring.used};
+    std::memcpy(ring.memory->mapped + staged.offset, from + done, piece.size);
+    ring.used += round_up(piece.size, kBufferAlignment);
+    ring.last_use[ring.chunk] =
+        submitter_.add({place_of(piece), staged, piece.size}, {}, {&piece, 1});
+  }
+}
+
+void Staging::download_through(Ring& ring, std::byte* to, const Span& from) {
+  const std::uint64_t pieces = ceil_div(from.size, kChunkBytes);
+  std::uint64_t requested = 0;
+  for (std::uint64_t i = 0; i < pieces; ++i) {
+    for (; requested < std::min(pieces, i + kChunks); ++requested) {
+      const Span piece = part(from, requested * kChunkBytes, kChunkBytes);
+      const std::size_t chunk = requested % kChunks;
+      const Place staged{ring.memory->handle, chunk * kChunkBytes};
+      ring.last_use[chunk] = submitter_.add({staged, place_of(piece), piece.size}, {&piece, 1}, {});
+      submitter_.submit(ring.last_use[chunk]);
+    }
+    submitter_.wait(ring.last_use[i % kChunks]);
+    std::memcpy(to + i * kChunkBytes, ring.memory->mapped + i % kChunks * kChunkBytes,
+                part(from, i * kChunkBytes, kChunkBytes).size);
+  }
+}
+
+}  // namespace pumice::gpu

@@ -1,0 +1,52 @@
+// Copies between ordinary host memory and the device, through rings of mapped memory.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+#include "gpu/batch.h"
+#include "gpu/memory.h"
+#include "gpu/submitter.h"
+
+namespace pumice::gpu {
+
+class Staging {
+ public:
+  Staging(Context& context, Submitter& submitter) : context_(context), submitter_(submitter) {}
+
+  void upload(const Span& to, const std::byte* from);
+  void download(std::byte* to, const Span& from);
+
+ private:
+  // A ring is cut into chunks, so that the host can copy one while the GPU copies another.
+  static constexpr std::uint64_t kChunkBytes = 2 << 20;
+  static constexpr std::size_t kChunks = 3;
+  // One core copies at a fraction of the speed of the bus, so a large transfer is shared out among
+  // threads, each with a ring of its own.
+  static constexpr std::size_t kRings = 8;
+
+  struct Ring {
+    std::mutex mutex;
+    std::unique_ptr<Memory> memory;        // allocated on first use
+    std::array<Ticket, kChunks> last_use;  // of each chunk
+    // Where the next upload goes. Small ones share a chunk.
+    std::size_t chunk;
+    std::uint64_t used;
+  };
+  using Rings = std::array<Ring, kRings>;
+
+  template <class Transfer>
+  void share_out(Rings& rings, const Span& whole, const Transfer& transfer);
+  void upload_through(Ring& ring, const Span& to, const std::byte* from);
+  void download_through(Ring& ring, std::byte* to, const Span& from);
+
+  Context& context_;
+  Submitter& submitter_;
+  // Apart, so that no upload queues behind a download that is waiting for the GPU.
+  Rings uploads_{};
+  Rings downloads_{};
+};
+
+}  // namespace pumice::gpu

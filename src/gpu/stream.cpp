@@ -1,0 +1,95 @@
+#include "gpu/stream.h"
+
+#include <cstring>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/stats.h"
+#include "gpu/fork.h"
+#include "gpu/memory.h"
+#include "gpu/staging.h"
+#include "gpu/submitter.h"
+
+namespace pumice::gpu {
+namespace {
+
+void check_within_buffer(const Span& span) {
+  check(span.offset <= span.buffer->size && span.size <= span.buffer->size - span.offset,
+        "cannot copy {} bytes at offset {} of a buffer of {} bytes", span.size, span.offset,
+        span.buffer->size);
+}
+
+// An IndexFault in host memory. Kernels seldom write it, and checking it costs one load.
+class FaultRecord {
+ public:
+  explicit FaultRecord(Context& context)
+      : memory_(allocate_mapped_memory(context, sizeof(IndexFault), Reader::Host)) {
+    std::memset(memory_->mapped, 0, sizeof(IndexFault));
+  }
+
+  std::uint64_t address() const { return memory_->address; }
+
+  void throw_if_raised(Submitter& submitter) {
+    const std::scoped_lock lock(mutex_);
+    if (read().raised == 0) return;
+    // Another thread's kernel may be halfway through writing it.
+    submitter.wait_for_all();
+    const IndexFault fault = read();
+    std::memset(memory_->mapped, 0, sizeof fault);
+    fail(Fault::Index, "index {} is out of range for a dim of size {}", fault.index, fault.size);
+  }
+
+ private:
+  IndexFault read() const {
+    IndexFault fault{};
+    std::memcpy(&fault, memory_->mapped, sizeof fault);
+    return fault;
+  }
+
+  std::mutex mutex_;
+  std::unique_ptr<Memory> memory_;
+};
+
+}  // namespace
+
+struct Stream::Parts {
+  Submitter& submitter;
+  Staging staging;
+  FaultRecord fault;
+};
+
+Stream::Stream(Context& context, Submitter& submitter)
+    : parts_(new Parts{submitter, {context, submitter}, FaultRecord(context)}) {}
+
+Stream::~Stream() = default;
+
+void Stream::launch(const Dispatch& dispatch) {
+  check_not_forked();
+  parts_->submitter.add(dispatch);
+  ++stats().dispatches;
+}
+
+void Stream::upload(const Span& to, const void* from) {
+  check_not_forked();
+  if (to.size == 0) return;
+  check_within_buffer(to);
+  parts_->staging.upload(to, static_cast<const std::byte*>(from));
+}
+
+void Stream::download(void* to, const Span& from) {
+  if (from.size == 0) return synchronize();
+  check_not_forked();
+  check_within_buffer(from);
+  parts_->staging.download(static_cast<std::byte*>(to), from);
+  parts_->fault.throw_if_raised(parts_->submitter);
+}
+
+void Stream::synchronize() {
+  check_not_forked();
+  parts_->submitter.wait_for_all();
+  parts_->fault.throw_if_raised(parts_->submitter);
+}
+
+std::uint64_t Stream::fault_address() const { return parts_->fault.address(); }
+
+}  // namespace pumice::gpu

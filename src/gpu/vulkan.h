@@ -1,0 +1,29 @@
+// Vulkan-Hpp as this folder uses it: loaded at run time, with failures turned into Error.
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#define VULKAN_HPP_DISPATCH_LOADER_DYNAMIC 1
+#define VULKAN_HPP_NO_EXCEPTIONS
+#define VULKAN_HPP_ASSERT_ON_RESULT(ok) static_cast<void>(ok)
+// These halve the time that the header takes to compile.
+#define VULKAN_HPP_NO_CONSTRUCTORS
+#define VULKAN_HPP_NO_SETTERS
+#define VULKAN_HPP_NO_SMART_HANDLE
+#define VULKAN_HPP_NO_SPACESHIP_OPERATOR
+#define VULKAN_HPP_NO_TO_STRING
+
+#include <utility>
+#include <vulkan/vulkan.hpp>
+
+namespace pumice::gpu {
+
+// Throws unless the call succeeded. `action` completes "Vulkan could not ...".
+void must(vk::Result result, const char* action);
+
+template <class T>
+T must(vk::ResultValue<T> outcome, const char* action) {
+  must(outcome.result, action);
+  return std::move(outcome.value);
+}
+
+}  // namespace pumice::gpu
