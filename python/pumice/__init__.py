@@ -1,5 +1,15 @@
-"""PyTorch on any Vulkan GPU."""
+"""PyTorch on any Vulkan GPU. Importing this package imports neither PyTorch nor Vulkan."""
+
+from pumice import _runtime
+from pumice._startup import autoload as _autoload  # noqa: F401 (the `torch.backends` entry point)
+from pumice._startup import enable
+
+__all__ = ["enable", "stats"]
 
 
-def _autoload() -> None:
-    """Called by `import torch`."""
+def stats() -> dict[str, int]:
+    """Counts of what this process has done so far.
+
+    The keys are dispatches, barriers, submits, shader_compiles, plans and cpu_fallbacks.
+    """
+    return _runtime.stats()

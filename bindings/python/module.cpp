@@ -1,0 +1,61 @@
+// pumice._runtime: what Python can ask of libpumice without PyTorch.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include "base/stats.h"
+#include "gpu/device.h"
+
+namespace nb = nanobind;
+
+namespace pumice {
+namespace {
+
+gpu::DeviceInfo device_info(int index) {
+  gpu::Device::get(index);  // says why, if there is no such device
+  return gpu::devices()[index];
+}
+
+nb::dict counters() {
+  const Stats& now = stats();
+  nb::dict result;
+  result["dispatches"] = now.dispatches.load();
+  result["barriers"] = now.barriers.load();
+  result["submits"] = now.submits.load();
+  result["shader_compiles"] = now.shader_compiles.load();
+  result["plans"] = now.plans.load();
+  result["cpu_fallbacks"] = now.cpu_fallbacks.load();
+  return result;
+}
+
+nb::dict features(int index) {
+  const gpu::Capabilities& device = gpu::Device::get(index).capabilities();
+  nb::dict result;
+  result["int64"] = device.int64;
+  result["float64"] = device.float64;
+  result["float16"] = device.float16;
+  result["storage8"] = device.storage8;
+  result["storage16"] = device.storage16;
+  result["float_controls"] = device.float_controls;
+  result["subgroups"] = device.subgroups;
+  result["cooperative_matrices"] = !device.cooperative_matrices.empty();
+  return result;
+}
+
+}  // namespace
+}  // namespace pumice
+
+NB_MODULE(_runtime, module) {
+  using pumice::gpu::DeviceInfo;
+  nb::class_<DeviceInfo>(module, "DeviceInfo")
+      .def_ro("name", &DeviceInfo::name)
+      .def_ro("driver", &DeviceInfo::driver)
+      .def_ro("software", &DeviceInfo::software)
+      .def_ro("memory_bytes", &DeviceInfo::memory_bytes);
+
+  module.def("device_count", [] { return pumice::gpu::devices().size(); });
+  module.def("device_info", &pumice::device_info);
+  module.def("features", &pumice::features);
+  module.def("stats", &pumice::counters);
+  // Kept here because _torch cannot even be loaded beside another release.
+  module.attr("TORCH_VERSION") = PUMICE_TORCH_VERSION;
+}

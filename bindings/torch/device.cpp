@@ -1,0 +1,154 @@
+#define TORCH_ASSERT_NO_OPERATORS
+#include "device.h"
+
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <chrono>
+
+#include "allocator.h"
+#include "errors.h"
+#include "generator.h"
+#include "tensor.h"
+
+namespace pumice::aten {
+namespace {
+
+thread_local int current = 0;
+
+c10::DeviceIndex device_count() noexcept {
+  try {
+    return static_cast<c10::DeviceIndex>(gpu::devices().size());
+  } catch (const Error&) {
+    return 0;  // the first use of a device reports the cause
+  }
+}
+
+void synchronize(int device) {
+  translate_errors([&] { open_device(device).stream().synchronize(); });
+}
+
+// Work on a device is in order and copies between devices pass through the host, so no stream ever
+// has to wait for an event. Only the host does, and it waits for the whole device.
+struct Event {
+  int device;
+  std::chrono::steady_clock::time_point time;
+};
+
+// Every torch stream on a device is that device's one stream.
+class Guard final : public c10::impl::DeviceGuardImplInterface {
+ public:
+  c10::DeviceType type() const override { return kDeviceType; }
+  c10::DeviceIndex deviceCount() const noexcept override { return device_count(); }
+
+  c10::Device getDevice() const override { return torch_device(current); }
+  void setDevice(c10::Device device) const override {
+    if (device.has_index() && device.index() != current) open_device(device.index());
+    uncheckedSetDevice(device);
+  }
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    current = resolve_device(device.index());
+  }
+  c10::Device exchangeDevice(c10::Device device) const override {
+    const c10::Device previous = getDevice();
+    setDevice(device);
+    return previous;
+  }
+  void synchronizeDevice(c10::DeviceIndex device) const override { synchronize(device); }
+
+  c10::Stream getStream(c10::Device device) const override {
+    return c10::Stream(c10::Stream::DEFAULT, torch_device(resolve_device(device.index())));
+  }
+  c10::Stream getDefaultStream(c10::Device device) const override { return getStream(device); }
+  c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
+    return getStream(device);
+  }
+  c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*urgent*/) const override {
+    return getStream(device);
+  }
+  c10::Stream exchangeStream(c10::Stream stream) const override { return stream; }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    synchronize(stream.device_index());
+  }
+  bool queryStream(const c10::Stream& stream) const override {
+    synchronizeStream(stream);
+    return true;
+  }
+
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex device,
+              c10::EventFlag flag) const override {
+    const bool timed = flag == c10::EventFlag::BACKEND_DEFAULT;
+    if (timed) synchronizeStream(stream);
+    destroyEvent(*event, device);
+    *event = new Event{stream.device_index(), std::chrono::steady_clock::now()};
+  }
+  void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
+    delete static_cast<Event*>(event);
+  }
+  void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
+  void synchronizeEvent(void* event) const override {
+    if (event != nullptr) synchronize(static_cast<Event*>(event)->device);
+  }
+  bool queryEvent(void* event) const override {
+    synchronizeEvent(event);
+    return true;
+  }
+  double elapsedTime(void* start, void* end, c10::DeviceIndex /*device*/) const override {
+    const auto elapsed = static_cast<Event*>(end)->time - static_cast<Event*>(start)->time;
+    return std::chrono::duration<double, std::milli>(elapsed).count();
+  }
+};
+
+class Hooks final : public at::PrivateUse1HooksInterface {
+ public:
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return device_count() > 0; }
+  bool hasPrimaryContext(c10::DeviceIndex device) const override { return has_allocated(device); }
+
+  c10::DeviceIndex deviceCount() const override { return device_count(); }
+  c10::DeviceIndex getCurrentDevice() const override { return guard_.getDevice().index(); }
+  void setCurrentDevice(c10::DeviceIndex device) const override {
+    guard_.setDevice(torch_device(device));
+  }
+  c10::DeviceIndex exchangeDevice(c10::DeviceIndex device) const override {
+    return guard_.exchangeDevice(torch_device(device)).index();
+  }
+  c10::DeviceIndex maybeExchangeDevice(c10::DeviceIndex device) const override {
+    return exchangeDevice(device);
+  }
+
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex device) const override {
+    return default_generator(resolve_device(device));
+  }
+  at::Generator getNewGenerator(c10::DeviceIndex device) const override {
+    return make_generator(resolve_device(device));
+  }
+
+  c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator(); }
+  bool isPinnedPtr(const void* data) const override { return is_pinned(data); }
+
+  void resizePrivateUse1Bytes(const c10::Storage& storage, std::size_t bytes) const override {
+    resize_storage(storage, bytes);
+  }
+
+ private:
+  Guard guard_;
+};
+
+}  // namespace
+
+int current_device() { return current; }
+
+gpu::Device& open_device(int index) {
+  return translate_errors(
+      [&]() -> gpu::Device& { return gpu::Device::get(resolve_device(index)); });
+}
+
+void register_device() {
+  // Never freed: tensors and autograd's threads outlive static destructors.
+  c10::impl::registerDeviceGuard(kDeviceType, new Guard);
+  at::RegisterPrivateUse1HooksInterface(new Hooks);
+  c10::SetAllocator(kDeviceType, &device_allocator());
+}
+
+}  // namespace pumice::aten

@@ -1,0 +1,37 @@
+// pumice._torch: registers the device with PyTorch when asked to, and never at load.
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <nanobind/nanobind.h>
+#include <torch/csrc/Generator.h>
+
+#include "copy.h"
+#include "device.h"
+#include "errors.h"
+#include "fallback.h"
+#include "generator.h"
+#include "library.h"
+#include "operators.h"
+#include "storage_ops.h"
+
+namespace pumice::aten {
+namespace {
+
+void register_backend() {
+  register_device();
+  torch::Library& library = open_library("aten", c10::DispatchKey::PrivateUse1);
+  register_storage_ops(library);
+  register_copies(library);
+  translate_errors([&] { register_operators(library); });
+  register_fallback(library);
+}
+
+}  // namespace
+}  // namespace pumice::aten
+
+NB_MODULE(_torch, module) {
+  using namespace pumice::aten;
+  module.def("register_backend", &register_backend);
+  module.def("default_generator", [](int device) {
+    return nanobind::steal(THPGenerator_Wrap(default_generator(device)));
+  });
+  module.def("seed_default_generators", &seed_default_generators);
+}

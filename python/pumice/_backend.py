@@ -1,0 +1,53 @@
+"""Registers the device, `torch.vulkan`, and the methods that mirror `Tensor.cuda`."""
+
+import functools
+from typing import Any
+
+import torch
+
+from pumice import _recurrent, _torch, _vulkan
+from pumice._vulkan import NAME, DeviceLike
+
+
+@functools.cache
+def register() -> None:
+    torch.utils.rename_privateuse1_backend(NAME)
+    # PyTorch has a legacy device of the same name, which ours must shadow.
+    if torch._C._dispatch_key_for_device(NAME) != "PrivateUse1":
+        raise ImportError(f"torch {torch.__version__} keeps the device name {NAME!r} for itself")
+    _torch.register_backend()
+    torch._register_device_module(NAME, _vulkan)
+    _recurrent.register()
+    _add_methods()
+    _print_from_host()
+
+
+def _move(self: Any, device: DeviceLike = None, non_blocking: bool = False, **options: Any) -> Any:
+    """Returns this on a Vulkan device, the current one by default."""
+    target = torch.device(NAME, _vulkan.device_index(device))
+    return self.to(device=target, non_blocking=non_blocking, **options)
+
+
+def _is_vulkan(self: Any) -> bool:
+    """Whether this is on a Vulkan device."""
+    return bool(self.device.type == NAME)
+
+
+def _add_methods() -> None:
+    # torch.utils.generate_methods_for_privateuse1_backend refuses to replace the legacy names.
+    storages = (torch.UntypedStorage, torch.TypedStorage)
+    for owner in (torch.Tensor, torch.nn.Module, torch.nn.utils.rnn.PackedSequence, *storages):
+        setattr(owner, NAME, _move)
+    for owner in (torch.Tensor, *storages):
+        setattr(owner, f"is_{NAME}", property(_is_vulkan))
+    torch.is_vulkan_available = _vulkan.is_available
+
+
+def _print_from_host() -> None:
+    """Formatting a tensor runs a dozen operators, some in float64, which a GPU may lack."""
+    format_values = torch._tensor_str._tensor_str
+
+    def format_on_host(self: torch.Tensor, indent: int) -> Any:
+        return format_values(self.cpu() if self.device.type == NAME else self, indent)
+
+    torch._tensor_str._tensor_str = format_on_host

@@ -1,0 +1,65 @@
+"""Decides when the device is registered with PyTorch."""
+
+import ctypes
+import os
+import sys
+import warnings
+
+from pumice import _runtime
+
+
+def enable() -> None:
+    """Registers the `vulkan` device with PyTorch. Calling it again does nothing.
+
+    The device becomes `torch.accelerator`, after which CUDA's backward pass no longer works in this
+    process. Where there is no other accelerator, `import torch` has already done this.
+    """
+    import torch
+
+    _check_release(torch.__version__)
+    from pumice import _backend
+
+    _backend.register()
+
+
+def autoload() -> None:
+    """Called by `import torch`, so it starts neither Vulkan nor CUDA, and only ever warns."""
+    if _has_other_accelerator():
+        return
+    try:
+        enable()
+    except ImportError as error:
+        warnings.warn(f"the vulkan device is unavailable: {error}", stacklevel=1)
+
+
+def _check_release(installed: str) -> None:
+    built = _runtime.TORCH_VERSION
+    if built.split(".")[:2] != installed.split(".")[:2]:
+        raise ImportError(
+            f"Pumice was built for torch {built}, but torch {installed} is installed. Rebuild it "
+            "from its source folder: pip install --no-build-isolation --no-deps --force-reinstall ."
+        )
+
+
+def _has_other_accelerator() -> bool:
+    from importlib.metadata import entry_points
+
+    import torch
+
+    if entry_points(group="torch.backends").names - {"pumice"}:
+        return True
+    built_for = torch.accelerator.current_accelerator()
+    if built_for is None:
+        return False
+    # PyPI's torch is built for CUDA, whatever the machine has.
+    return built_for.type != "cuda" or torch.version.hip is not None or _has_cuda_driver()
+
+
+def _has_cuda_driver() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
