@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <torch/csrc/Generator.h>
 
+#include "autocast.h"
 #include "copy.h"
 #include "device.h"
 #include "errors.h"
@@ -22,6 +23,7 @@ void register_backend() {
   register_copies(library);
   translate_errors([&] { register_operators(library); });
   register_fallback(library);
+  register_autocast();
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 """PyTorch on any Vulkan GPU. Importing this package imports neither PyTorch nor Vulkan."""
 
-from pumice import _runtime
 from pumice._startup import autoload as _autoload  # noqa: F401 (the `torch.backends` entry point)
 from pumice._startup import enable
 
@@ -12,4 +11,6 @@ def stats() -> dict[str, int]:
 
     The keys are dispatches, barriers, submits, shader_compiles, plans and cpu_fallbacks.
     """
+    from pumice import _runtime
+
     return _runtime.stats()

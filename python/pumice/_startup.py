@@ -1,11 +1,12 @@
-"""Decides when the device is registered with PyTorch."""
+"""Decides when the device is registered with PyTorch.
+
+A module that fails to load must not break `import torch`, so each is imported where it is used.
+"""
 
 import ctypes
 import os
 import sys
 import warnings
-
-from pumice import _runtime
 
 
 def enable() -> None:
@@ -33,6 +34,8 @@ def autoload() -> None:
 
 
 def _check_release(installed: str) -> None:
+    from pumice import _runtime
+
     built = _runtime.TORCH_VERSION
     if built.split(".")[:2] != installed.split(".")[:2]:
         raise ImportError(

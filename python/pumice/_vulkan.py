@@ -86,20 +86,12 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 # Streams. A device has one, and every Stream object stands for it.
 
 
-class Stream(torch.Stream):
-    def __new__(cls, device: DeviceLike = None, priority: int = 0) -> "Stream":
-        return super().__new__(cls, torch.device(NAME, device_index(device)), priority=priority)
+Stream = torch.Stream
+Event = torch.Event  # with `enable_timing`, recording waits for the device and reads the clock
 
 
-class Event(torch.Event):
-    """Recording an event with `enable_timing` waits for the device, and reads the host's clock."""
-
-    def __new__(cls, enable_timing: bool = False, blocking: bool = False) -> "Event":
-        return super().__new__(cls, NAME, enable_timing=enable_timing, blocking=blocking)
-
-
-def current_stream(device: DeviceLike = None) -> Stream:
-    return Stream(device)
+def current_stream(device: DeviceLike = None) -> torch.Stream:
+    return torch.accelerator.current_stream(device_index(device))
 
 
 default_stream = current_stream
