@@ -1,14 +1,154 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "operators.h"
 
-#include "base/error.h"
+#include <ATen/MemoryOverlap.h>
+#include <ATen/native/Resize.h>
+
+#include "arguments.h"
+#include "errors.h"
+#include "fallback.h"
+#include "overloads.h"
+#include "tensor.h"
 
 namespace pumice::aten {
+namespace {
 
-void register_operators(torch::Library& /*library*/) {}
+using runtime::EagerPlan;
+using runtime::Form;
 
-void copy_on_device(const at::Tensor& /*to*/, const at::Tensor& /*from*/) {
-  fail(Fault::Unsupported, "there is no copy kernel");
+c10::IntArrayRef as_ref(const Ints& values) { return {values.data(), values.size()}; }
+
+std::shared_ptr<const EagerPlan> find_plan(const ops::Operator& op, Form form, Call& call) {
+  const DType default_float = supported_dtype(c10::get_default_dtype_as_scalartype());
+  return runtime::eager_plan(gpu::Device::get(call.device()), op, form, default_float,
+                             call.signature);
+}
+
+void run(const EagerPlan& eager, const runtime::Signature& signature) {
+  eager.plan->run({signature.buffers.data(), signature.buffers.size()},
+                  {signature.parameters.data(), signature.parameters.size()});
+}
+
+// The one boxed kernel, which serves every overload.
+class BoxedKernel : public c10::OperatorKernel {
+ public:
+  explicit BoxedKernel(Overload overload) : overload_(std::move(overload)) {}
+
+  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet /*keys*/,
+                  torch::jit::Stack* stack) const {
+    try {
+      call(*stack);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::Unsupported) rethrow(error);
+      run_on_cpu(handle, stack, error.what());
+    }
+  }
+
+ private:
+  using Results = SmallVector<at::Tensor, 3>;
+
+  void call(torch::jit::Stack& stack) const {
+    const c10::ArrayRef<c10::IValue> arguments = torch::jit::last(stack, overload_.stack_size);
+    Results results = overload_.form == Form::Functional ? compute(arguments) : write(arguments);
+    torch::jit::drop(stack, overload_.stack_size);
+    if (overload_.returns_list) {
+      stack.emplace_back(at::TensorList(results.data(), results.size()));
+    } else {
+      for (at::Tensor& result : results) stack.emplace_back(std::move(result));
+    }
+  }
+
+  void describe(c10::ArrayRef<c10::IValue> arguments, Call& call) const {
+    for (const auto& [index, role] : overload_.sources) {
+      index < 0 ? call.signature.none() : call.add(arguments[index], role);
+    }
+  }
+
+  Results compute(c10::ArrayRef<c10::IValue> arguments) const {
+    Call call;
+    describe(arguments, call);
+    const auto eager = find_plan(*overload_.op, Form::Functional, call);
+    Results results;
+    for (const std::optional<EagerPlan::Output>& output : eager->outputs) {
+      at::Tensor& result = results.emplace_back();
+      if (!output) continue;
+      result = allocate_tensor(call.device(), to_scalar_type(output->dtype),
+                               as_ref(output->layout.sizes), as_ref(output->layout.strides));
+      call.signature.buffers.push_back(span_of(result));
+    }
+    run(*eager, call.signature);
+    return results;
+  }
+
+  Results write(c10::ArrayRef<c10::IValue> arguments) const {
+    Call call;
+    describe(arguments, call);
+    Results targets;
+    for (const int index : overload_.targets) {
+      const at::Tensor& target = targets.emplace_back(arguments[index].toTensor());
+      if (overload_.form == Form::Out) call.add_tensor(target, true);
+      for (const c10::IValue& other : arguments) {
+        const bool is_alias = other.isTensor() && other.toTensor().has_storage() &&
+                              other.toTensor().is_alias_of(target);
+        if (is_alias) at::assert_no_partial_overlap(target, other.toTensor());
+      }
+    }
+    const auto eager = find_plan(*overload_.op, overload_.form, call);
+    if (eager->plan) {
+      run(*eager, call.signature);
+      return targets;
+    }
+    for (std::size_t i = 0; const std::optional<EagerPlan::Output>& output : eager->outputs) {
+      const at::Tensor& target = targets[i++];
+      if (output && at::native::resize_output_check(target, as_ref(output->layout.sizes))) {
+        resize(target, as_ref(output->layout.sizes), as_ref(output->layout.strides));
+      }
+    }
+    return write(arguments);
+  }
+
+  Overload overload_;
+};
+
+// Describes a tensor as integers, which move with no regard to what the bits mean.
+void add_bits(Call& call, const at::Tensor& tensor, bool is_written) {
+  const auto element = static_cast<std::int64_t>(tensor.element_size());
+  const DType dtype = element == 1   ? DType::UInt8
+                      : element == 2 ? DType::Int16
+                      : element == 4 ? DType::Int32
+                                     : DType::Int64;
+  const std::int64_t parts = element / size_of(dtype);
+  Layout layout;
+  for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    layout.sizes.push_back(tensor.size(dim));
+    layout.strides.push_back(tensor.stride(dim) * parts);
+  }
+  layout.sizes.push_back(parts);
+  layout.strides.push_back(1);
+  call.signature.tensor(dtype, as_ref(layout.sizes), as_ref(layout.strides), span_of(tensor),
+                        is_written);
+}
+
+}  // namespace
+
+void register_operators(torch::Library& library) {
+  for (const Overload& overload : find_overloads()) {
+    library.impl(overload.name.c_str(),
+                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(overload)));
+  }
+}
+
+void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
+  static const ops::Operator& copy = ops::registry().operators().at("copy");
+  Call call(to.device().index());
+  if (to.scalar_type() == from.scalar_type()) {
+    add_bits(call, to, true);
+    add_bits(call, from, false);
+  } else {
+    call.add_tensor(to, true);
+    call.add_tensor(from, false);
+  }
+  call.signature.none();
+  run(*find_plan(copy, Form::InPlace, call), call.signature);
 }
 
 }  // namespace pumice::aten

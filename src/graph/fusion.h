@@ -1,0 +1,26 @@
+// Groups a graph's nodes into kernels.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/site.h"
+
+namespace pumice::graph {
+
+// One kernel's worth of nodes: a map, a row program, or a primitive with what fused into it.
+struct Step {
+  int position;           // the id of its last node
+  Site site;              // what it stores
+  bool has_rows = false;  // the site's origins are kRow and kColumn
+  std::vector<kernels::Reduction> reductions{};
+  const Primitive* primitive = nullptr;
+  std::deque<Site> inputs{};  // of the primitive
+  std::deque<Site> extras{};
+};
+
+// The steps that compute the graph's outputs and writes, in an order in which they can run.
+std::deque<Step> fuse(const Graph& graph);
+
+}  // namespace pumice::graph

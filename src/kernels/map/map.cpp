@@ -1,0 +1,24 @@
+#include "kernels/map/map.h"
+
+#include <algorithm>
+
+#include "kernels/shader.h"
+
+namespace pumice::kernels {
+
+void plan_map(Launches& launches, const Body& body) {
+  // Walk in the order of the first store, so that writes are coalesced.
+  const Axes axes{body.layout(body.stores[0].target).order()};
+  const int width = natural_width(body, axes, 0);
+  const int threads = std::min(256, launches.capabilities.max_threads);
+  const int unroll = 1;
+  const std::int64_t count = numel(body.sizes);
+
+  Shader shader(launches, "kernels/map/map.glsl", threads);
+  shader.accessors(body, axes, {{"wide", 0, width}, {"single"}});
+  shader.define("UNROLL", unroll);
+  shader.size("count", count);
+  shader.launch(ceil_div(count, std::int64_t{threads} * unroll * width));
+}
+
+}  // namespace pumice::kernels

@@ -1,0 +1,86 @@
+// Loads and stores by device address, with or without int64 and narrow storage.
+// One element travels as a uvec2, and a chunk of several as a uvec4.
+
+layout(buffer_reference, std430, buffer_reference_align = 4) buffer Bits32 { uint bits; };
+layout(buffer_reference, std430, buffer_reference_align = 8) buffer Bits64 { uvec2 bits; };
+layout(buffer_reference, std430, buffer_reference_align = 16) buffer Bits128 { uvec4 bits; };
+
+// Adds in 64 bits, because indexing a buffer reference wraps at 4 GiB on some drivers.
+uvec2 element(uvec2 base, uint index, uint size) {
+#if HAS_INT64
+  return unpackUint2x32(packUint2x32(base) + uint64_t(index) * size);
+#else
+  uint high, low, carry;
+  umulExtended(index, size, high, low);
+  low = uaddCarry(base.x, low, carry);
+  return uvec2(low, base.y + high + carry);
+#endif
+}
+
+// Part of a word. Buffers are whole words, so the word is always there.
+uvec2 load_part(uvec2 address, int bits) {
+  const uint word = Bits32(uvec2(address.x & ~3u, address.y)).bits;
+  return uvec2(bitfieldExtract(word, int(address.x & 3u) * 8, bits), 0);
+}
+
+// Atomic, since other threads may be storing the rest of the word.
+void store_part(uvec2 address, uvec2 value, int bits) {
+  const uint shift = (address.x & 3u) * 8u;
+  Bits32 word = Bits32(uvec2(address.x & ~3u, address.y));
+  atomicAnd(word.bits, ~(((1u << bits) - 1u) << shift));
+  atomicOr(word.bits, value.x << shift);
+}
+
+#if HAS_STORAGE8
+layout(buffer_reference, std430, buffer_reference_align = 1) buffer Bits8 { uint8_t bits; };
+uvec2 load8(uvec2 address) { return uvec2(uint(Bits8(address).bits), 0); }
+void store8(uvec2 address, uvec2 value) { Bits8(address).bits = uint8_t(value.x); }
+#else
+uvec2 load8(uvec2 address) { return load_part(address, 8); }
+void store8(uvec2 address, uvec2 value) { store_part(address, value, 8); }
+#endif
+
+#if HAS_STORAGE16
+layout(buffer_reference, std430, buffer_reference_align = 2) buffer Bits16 { uint16_t bits; };
+uvec2 load16(uvec2 address) { return uvec2(uint(Bits16(address).bits), 0); }
+void store16(uvec2 address, uvec2 value) { Bits16(address).bits = uint16_t(value.x); }
+#else
+uvec2 load16(uvec2 address) { return load_part(address, 16); }
+void store16(uvec2 address, uvec2 value) { store_part(address, value, 16); }
+#endif
+
+uvec2 load32(uvec2 address) { return uvec2(Bits32(address).bits, 0); }
+uvec2 load64(uvec2 address) { return Bits64(address).bits; }
+void store32(uvec2 address, uvec2 value) { Bits32(address).bits = value.x; }
+void store64(uvec2 address, uvec2 value) { Bits64(address).bits = value; }
+
+uvec4 load_chunk32(uvec2 address) { return uvec4(Bits32(address).bits, 0, 0, 0); }
+uvec4 load_chunk64(uvec2 address) { return uvec4(Bits64(address).bits, 0, 0); }
+uvec4 load_chunk128(uvec2 address) { return Bits128(address).bits; }
+void store_chunk32(uvec2 address, uvec4 chunk) { Bits32(address).bits = chunk.x; }
+void store_chunk64(uvec2 address, uvec4 chunk) { Bits64(address).bits = chunk.xy; }
+void store_chunk128(uvec2 address, uvec4 chunk) { Bits128(address).bits = chunk; }
+
+// Element i of a chunk.
+uvec2 field8(uvec4 chunk, int i) { return uvec2(chunk[i / 4] >> (i % 4 * 8) & 0xffu, 0); }
+uvec2 field16(uvec4 chunk, int i) { return uvec2(chunk[i / 2] >> (i % 2 * 16) & 0xffffu, 0); }
+uvec2 field32(uvec4 chunk, int i) { return uvec2(chunk[i], 0); }
+uvec2 field64(uvec4 chunk, int i) { return uvec2(chunk[2 * i], chunk[2 * i + 1]); }
+
+// gpu::IndexFault.
+layout(buffer_reference, std430, buffer_reference_align = 8) buffer IndexFault {
+  uint raised;
+  uint size;
+  uvec2 index;
+};
+
+// An int64 index as a uint below `size`. A bad one is reported, and gives 0.
+uint checked_index(uvec2 index, uint size, bool wraps, uvec2 fault) {
+  uvec2 at = index;
+  if (wraps && index.y == ~0u) at.x = uaddCarry(index.x, size, at.y), at.y ^= 1u;
+  if (at.y == 0u && at.x < size) return at.x;
+  IndexFault(fault).size = size;
+  IndexFault(fault).index = index;
+  IndexFault(fault).raised = 1u;
+  return 0u;
+}

@@ -1,0 +1,75 @@
+// Opens every shader: extensions, the parameter block, the entry point and integer division.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_control_flow_attributes : require
+#if HAS_INT64
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#endif
+#if HAS_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#if HAS_STORAGE8
+#extension GL_EXT_shader_8bit_storage : require
+#endif
+#if HAS_STORAGE16
+#extension GL_EXT_shader_16bit_storage : require
+#endif
+#if HAS_SUBGROUPS
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#extension GL_KHR_shader_subgroup_shuffle_relative : require
+#extension GL_KHR_shader_subgroup_vote : require
+#endif
+
+// GLSL has no words for SPIR-V's float controls, so these go by number.
+#extension GL_EXT_spirv_intrinsics : require
+#if HAS_FLOAT_CONTROLS
+spirv_execution_mode(capabilities = [4466], 4461, 32);  // SignedZeroInfNanPreserve
+#endif
+#if HAS_FLOAT16
+spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
+#endif
+
+layout(local_size_x = THREADS) in;
+
+#if WORDS_IN_BUFFER
+layout(buffer_reference, std430, buffer_reference_align = 4) readonly buffer WordBuffer {
+  uint words[WORD_COUNT];
+};
+layout(push_constant, std430) uniform Push { WordBuffer word_buffer; }
+push;
+#define WORD(slot) push.word_buffer.words[slot]
+#else
+layout(push_constant, std430) uniform Push { uint words[WORD_COUNT]; }
+push;
+#define WORD(slot) push.words[slot]
+#endif
+
+void kernel(uint workgroup);
+
+// The grid is folded into rows, and the last row may run past the end.
+void main() {
+  const uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+  if (workgroup < WORKGROUPS) kernel(workgroup);
+}
+
+// A divisor in x, and in y the multiplier that stands in for it.
+#define Divisor uvec2
+
+// Exact for n below 2^31.
+uint divide(uint n, Divisor divisor) {
+  uint high, low;
+  umulExtended(n, divisor.y, high, low);
+  return (high + n) >> (findMSB(divisor.x - 1) + 1);
+}
+
+// Takes the lowest digit off n: returns n % divisor, and leaves n / divisor.
+uint peel(inout uint n, Divisor divisor) {
+  const uint quotient = divide(n, divisor);
+  const uint remainder = n - quotient * divisor.x;
+  n = quotient;
+  return remainder;
+}
+
+#include "expr/maths.glsl"
+#include "kernels/memory.glsl"
