@@ -24,10 +24,6 @@ c10::DeviceIndex device_count() noexcept {
   }
 }
 
-void synchronize(int device) {
-  translate_errors([&] { open_device(device).stream().synchronize(); });
-}
-
 // Work on a device is in order and copies between devices pass through the host, so no stream ever
 // has to wait for an event. Only the host does, and it waits for the whole device.
 struct Event {
@@ -142,6 +138,10 @@ int current_device() { return current; }
 gpu::Device& open_device(int index) {
   return translate_errors(
       [&]() -> gpu::Device& { return gpu::Device::get(resolve_device(index)); });
+}
+
+void synchronize(int device) {
+  translate_errors([&] { open_device(device).stream().synchronize(); });
 }
 
 void register_device() {

@@ -21,6 +21,8 @@ inline int resolve_device(int index) { return index < 0 ? current_device() : ind
 // Raises PyTorch's error, with the cause, if there is no such device.
 gpu::Device& open_device(int index);
 
+void synchronize(int device);
+
 void register_device();
 
 }  // namespace pumice::aten

@@ -71,7 +71,7 @@ int device_of(const c10::FunctionSchema& schema, std::span<const c10::IValue> va
       return tensor;
     });
   }
-  // A device generator alone can bring a call here. Drawing from it is then refused.
+  // A generator alone can bring a call to the device.
   TORCH_CHECK(common && common->is_privateuseone(), schema.name(),
               ": a vulkan generator needs vulkan tensors");
   return common->index();
@@ -141,6 +141,12 @@ void run_on_cpu(const c10::OperatorHandle& op, Stack* stack, std::string_view re
   report_fallback(c10::toString(op.operator_name()), reason);
 
   Mirror mirror(device);
+  if (schema.name().starts_with("aten::as_strided")) {
+    // These reach past their tensor, into the rest of its storage.
+    const at::Tensor& self = values[0].toTensor();
+    const auto count = static_cast<std::int64_t>(self.storage().nbytes() / self.itemsize());
+    mirror.to_host(self.as_strided({count}, {1}, 0), /*written=*/false);
+  }
   Stack host;
   for (std::size_t i = 0; i < values.size(); ++i) {
     host.push_back(to_host(arguments[i], values[i], device, mirror));

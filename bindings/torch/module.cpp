@@ -11,6 +11,7 @@
 #include "generator.h"
 #include "library.h"
 #include "operators.h"
+#include "profiler.h"
 #include "storage_ops.h"
 
 namespace pumice::aten {
@@ -24,6 +25,7 @@ void register_backend() {
   translate_errors([&] { register_operators(library); });
   register_fallback(library);
   register_autocast();
+  register_profiler();
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 """Registers the device, `torch.vulkan`, and the methods that mirror `Tensor.cuda`."""
 
+import enum
 import functools
 from typing import Any
 
 import torch
+from torch.utils.backend_registration import rename_privateuse1_backend
+from torch.utils.dlpack import DLDeviceType
 
 from pumice import _recurrent, _torch, _vulkan
 from pumice._vulkan import NAME, DeviceLike
@@ -11,7 +14,7 @@ from pumice._vulkan import NAME, DeviceLike
 
 @functools.cache
 def register() -> None:
-    torch.utils.rename_privateuse1_backend(NAME)
+    rename_privateuse1_backend(NAME)
     # PyTorch has a legacy device of the same name, which ours must shadow.
     if torch._C._dispatch_key_for_device(NAME) != "PrivateUse1":
         raise ImportError(f"torch {torch.__version__} keeps the device name {NAME!r} for itself")
@@ -20,6 +23,7 @@ def register() -> None:
     _recurrent.register()
     _add_methods()
     _print_from_host()
+    _name_dlpack_device()
 
 
 def _move(self: Any, device: DeviceLike = None, non_blocking: bool = False, **options: Any) -> Any:
@@ -51,3 +55,13 @@ def _print_from_host() -> None:
         return format_values(self.cpu() if self.device.type == NAME else self, indent)
 
     torch._tensor_str._tensor_str = format_on_host
+
+
+def _name_dlpack_device() -> None:
+    """PyTorch exports our tensors as DLPack's extension device, but misses the renaming here."""
+    describe = torch.Tensor.__dlpack_device__
+
+    def describe_device(self: torch.Tensor) -> tuple[enum.IntEnum, int]:
+        return (DLDeviceType.kDLExtDev, self.get_device()) if _is_vulkan(self) else describe(self)
+
+    torch.Tensor.__dlpack_device__ = describe_device  # type: ignore[method-assign]

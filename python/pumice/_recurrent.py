@@ -91,5 +91,6 @@ def _gru_cell_backward(
     grad_reset = _through_sigmoid(grad_new * hidden_new, reset)
     grad_input = torch.cat([grad_reset, grad_keep, grad_new], 1)
     grad_hidden = torch.cat([grad_reset, grad_keep, grad_new * reset], 1)
-    grad_biases = (grad_input.sum(0), grad_hidden.sum(0)) if has_bias else (None, None)
-    return grad_input, grad_hidden, grad_hy * keep, *grad_biases
+    if not has_bias:
+        return grad_input, grad_hidden, grad_hy * keep, None, None
+    return grad_input, grad_hidden, grad_hy * keep, grad_input.sum(0), grad_hidden.sum(0)

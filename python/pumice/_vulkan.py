@@ -148,6 +148,9 @@ def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
 
 # Random numbers
 
+# torch.utils.checkpoint replays the device's random numbers only if this is set.
+_initialized = True
+
 
 def _generator(device: DeviceLike = None) -> torch.Generator:
     return _torch.default_generator(device_index(device))
