@@ -44,6 +44,7 @@ nb::dict features(int index) {
 }  // namespace
 }  // namespace pumice
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's signature
 NB_MODULE(_runtime, module) {
   using pumice::gpu::DeviceInfo;
   nb::class_<DeviceInfo>(module, "DeviceInfo")

@@ -170,7 +170,9 @@ void report_fallback(std::string_view op, std::string_view reason) {
   TORCH_CHECK_NOT_IMPLEMENTED(setting("PUMICE_STRICT") != "1", op,
                               " would run on the CPU, which PUMICE_STRICT=1 forbids: ", reason);
   ++stats().cpu_fallbacks;
-  if (is_first_fallback(op)) TORCH_WARN(op, " runs on the CPU: ", reason);
+  if (is_first_fallback(op)) {
+    TORCH_WARN(op, " runs on the CPU: ", reason);
+  }
 }
 
 void register_fallback(torch::Library& library) {

@@ -31,6 +31,7 @@ void register_backend() {
 }  // namespace
 }  // namespace pumice::aten
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's signature
 NB_MODULE(_torch, module) {
   using namespace pumice::aten;
   module.def("register_backend", &register_backend);

@@ -60,7 +60,7 @@ const at::Tensor& resize_in_place(const at::Tensor& self, IntArrayRef sizes,
   at::detail::check_size_nonnegative(sizes);
   if (self.sizes() != sizes || format) resize(self, sizes, c10::contiguous_strides(sizes));
   restride(self, format);
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): as the schema demands
 }
 
 at::Tensor& set_storage(at::Tensor& self, c10::Storage storage, std::int64_t offset,
