@@ -11,6 +11,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+}  // namespace
+
 double greatest_finite(DType dtype) {
   switch (dtype) {
     case DType::Float16:
@@ -23,8 +25,6 @@ double greatest_finite(DType dtype) {
       return std::numeric_limits<double>::max();
   }
 }
-
-}  // namespace
 
 Scalar Scalar::lowest(DType dtype) {
   if (is_floating(dtype)) return -kInfinity;

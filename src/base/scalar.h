@@ -38,4 +38,7 @@ class Scalar {
   std::variant<bool, std::int64_t, double> value_;
 };
 
+// Of a floating dtype.
+double greatest_finite(DType dtype);
+
 }  // namespace pumice
