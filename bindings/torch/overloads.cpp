@@ -40,6 +40,11 @@ Role role_of(const c10::Argument& argument, bool takes_value) {
   return takes_value ? Role::Value : Role::Plain;
 }
 
+// add has add_, and __lshift__ has __ilshift__.
+std::string in_place_name(const std::string& name) {
+  return "aten::" + (name.starts_with("__") ? "__i" + name.substr(2) : name + "_");
+}
+
 // An overload serves an operator if, apart from out= tensors, it has the same arguments.
 std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema& functional,
                               const c10::FunctionSchema& schema) {
@@ -96,7 +101,7 @@ std::vector<Overload> find_overloads() {
     const std::size_t dot = full_name.find('.');
     const c10::OperatorHandle functional = dispatcher.findSchemaOrThrow(
         name.c_str(), dot == std::string::npos ? "" : &full_name[dot + 1]);
-    for (const std::string& sibling : {name, name + "_"}) {
+    for (const std::string& sibling : {name, in_place_name(op.schema.name)}) {
       for (auto [entry, end] = by_name.equal_range(sibling); entry != end; ++entry) {
         const std::optional<c10::OperatorHandle> handle = dispatcher.findSchema(entry->second);
         if (!handle || !is_ours(*handle)) continue;
