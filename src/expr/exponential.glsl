@@ -43,9 +43,11 @@ float exp_curvature(float x) {
 }
 
 float math_expm1(float x) {
-  float near = copy_sign(x + exp_curvature(x), x);
-  float far = math_exp(x) - 1.0;
-  return abs(x) < 1.0 ? near : far;
+  vec2 parts;
+  float scale = reduce_for_exp(x, parts);
+  float rest = parts.x + parts.y;
+  precise float excess = fma(scale, rest + exp_curvature(rest), scale - 1.0);
+  return x < -20.0 ? -1.0 : copy_sign(x > 89.0 ? kInfinity : excess, x);
 }
 
 // x = m * 2^exponent with m between sqrt(1/2) and sqrt(2). Returns m - 1, which is exact.

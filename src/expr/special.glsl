@@ -54,8 +54,8 @@ float math_atanh(float x) {
 float math_erf(float x) {
   float z = x * x;
   float a = abs(x);
-  float p = (((-0.00056312163 * z + 0.004917484) * z - 0.026711227) * z + 0.11280175) * z;
-  float near = ((p - 0.37612325) * z + 0.12837912) * x + x;
+  float p = (((-0.0005513453 * z + 0.004889928) * z - 0.026688848) * z + 0.11279441) * z;
+  float near = ((p - 0.37612242) * z + 1.1283791) * x;
   float q = (((-0.0016597132 * a + 0.02132035) * a - 0.12787215) * a - 0.9442279) * a;
   float far = copy_sign(1.0 - exp2((q - 1.612123) * a - 0.0038544347), x);
   return a < 1.0 ? near : far;
