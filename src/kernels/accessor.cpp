@@ -120,14 +120,23 @@ Hasher& operator<<(Hasher& hasher, const BoundOperand& operand) {
 
 Spread spread(const Body& body, const Operand& operand, const Axes& axes, int axis, int width) {
   if (width == 1 || !has_positions(operand)) return Spread::Same;
-  bool index_varies = false;
+  const Modes modes = collapse(body.sizes, operand.strides, axes[axis]);
+  const std::int64_t run = modes.empty() ? 1 : modes[0].size;
+  bool index_varies = false;  // within a vector
+  bool index_varies_in_run = false;
   for (const Lookup& lookup : operand.lookups) {
-    for_each_argument(lookup.index, [&](int index) {
-      index_varies |= spread(body, body.operands[index], axes, axis, width) != Spread::Same;
+    for_each_argument(lookup.index, [&](int i) {
+      const Operand& index = body.operands[i];
+      if (spread(body, index, axes, axis, width) == Spread::Same) return;
+      const Modes own = collapse(body.sizes, index.strides, axes[axis]);
+      index_varies = true;
+      index_varies_in_run |= !index.lookups.empty() || own[0].stride != 0 || own[0].size % run != 0;
     });
   }
-  const Modes modes = collapse(body.sizes, operand.strides, axes[axis]);
-  if (index_varies || (modes.size() > 1 && modes[0].size % width != 0)) return Spread::Scattered;
+  if (index_varies || (modes.size() > 1 && run % width != 0)) {
+    const bool jumps_once = modes.size() > 1 && run >= width && !index_varies_in_run;
+    return jumps_once ? Spread::Broken : Spread::Scattered;
+  }
   if (modes.empty() || modes[0].stride == 0) return Spread::Same;
   const int bytes = std::min(width * size_of(operand.dtype), kVectorBytes);
   const bool packed = operand.kind == Kind::Memory && modes[0].stride == 1 && bytes >= 4 &&
@@ -170,14 +179,10 @@ BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> a
     targets.push_back(binder.bind(store.target, static_cast<int>(stored.size())));
     stored.push_back(store.value);
   }
-  const auto looks_up = [](const BoundOperand& operand) { return !operand.lookups.empty(); };
-  if (std::ranges::any_of(operands, looks_up) || std::ranges::any_of(targets, looks_up)) {
-    fault = words.address(kFaultBuffer, 0);
-  }
 }
 
 Hasher& operator<<(Hasher& hasher, const BoundBody& body) {
-  hasher << body.axis_count << body.fault << body.operands.size() << body.values.size();
+  hasher << body.axis_count << body.operands.size() << body.values.size();
   for (const Accessor& accessor : body.accessors) {
     hasher << accessor.name << accessor.axis << accessor.width;
   }

@@ -36,6 +36,7 @@ enum class Spread : std::uint8_t {
   Same,       // at one place
   Packed,     // side by side and aligned, so that wide loads and stores reach them
   Strided,    // at equal steps
+  Broken,     // at equal steps, but for one jump where a run ends
   Scattered,  // anywhere
 };
 
@@ -77,7 +78,6 @@ struct BoundBody {
   std::vector<BoundOperand> targets;
   std::vector<Expr> values;
   std::vector<Expr> stored;
-  WordPair fault;  // where lookups report a bad index
 };
 
 Hasher& operator<<(Hasher& hasher, const BoundBody& body);

@@ -135,23 +135,30 @@ class AccessorWriter {
       }
     }
     for (int i = 0; const BoundOperand::BoundLookup& lookup : operand.lookups) {
-      line("  at += checked_index(encode_int64(@_{}_index{}(d, lane)), {}, {}, {}) * {};", name,
-           i++, lookup.size, lookup.wraps, body_.fault, lookup.stride);
+      line("  at += checked_index(encode_int64(@_{}_index{}(d, lane)), {}, {}) * {};", name, i++,
+           lookup.size, lookup.wraps, lookup.stride);
     }
     line("  return at;\n}}");
   }
 
-  // The position of a vector's first element, or of element `lane`.
-  std::string position(const BoundOperand& operand, std::string_view role, bool of_lane) const {
-    const bool scattered = of_lane && spread(operand) == Spread::Scattered;
-    const std::string_view data = scattered ? ", d, lane" : ", d, 0";
-    std::string at = fmt::format("@_{}{}({}{})", role, operand.index,
-                                 coordinates("", scattered ? " + lane" : ""),
-                                 operand.lookups.empty() ? "" : data);
-    if (of_lane && spread(operand) == Spread::Strided) {
-      at += fmt::format(" + lane * {}", operand.steps[accessor_.axis][0].stride);
-    }
-    return at;
+  // The position of one element of a vector, worked out in full.
+  std::string position(const BoundOperand& operand, std::string_view role,
+                       std::string_view lane = "0") const {
+    return fmt::format("@_{}{}({}{})", role, operand.index,
+                       coordinates("", fmt::format(" + {}", lane)),
+                       operand.lookups.empty() ? "" : fmt::format(", d, {}", lane));
+  }
+
+  // The position of element `lane`, with as few divisions and lookups as its spread allows.
+  std::string lane_position(const BoundOperand& operand, std::string_view role) const {
+    if (spread(operand) == Spread::Scattered) return position(operand, role, "lane");
+    const std::string first = position(operand, role);
+    if (spread(operand) == Spread::Same) return first;
+    const auto& [run, stride] = operand.steps[accessor_.axis][0];
+    if (spread(operand) == Spread::Strided) return fmt::format("{} + lane * {}", first, stride);
+    return fmt::format("broken_run({}, {}, {}, left_in_run(c{}, {}), lane, {})", first,
+                       position(operand, role, fmt::to_string(width() - 1)), stride, accessor_.axis,
+                       run, width());
   }
 
   static std::string address(const BoundOperand& operand, const std::string& position) {
@@ -172,16 +179,16 @@ class AccessorWriter {
     for (const BoundOperand& operand : body_.operands) {
       if (!is_fetched(operand)) continue;
       if (spread(operand) == Spread::Same) {
-        line("  d.o{} = {};", operand.index, load(operand, position(operand, "at", false)));
+        line("  d.o{} = {};", operand.index, load(operand, position(operand, "at")));
       } else if (spread(operand) == Spread::Packed) {
-        line("  at = {};", position(operand, "at", false));
+        line("  at = {};", position(operand, "at"));
         for (int chunk = 0; chunk < chunks(operand.dtype); ++chunk) {
           line("  d.o{}[{}] = load_chunk{}({});", operand.index, chunk, chunk_bits(operand.dtype),
                chunk_address(operand, chunk));
         }
       } else {
         line("  {} d.o{}[lane] = {};", each_lane(), operand.index,
-             load(operand, position(operand, "at", true)));
+             load(operand, lane_position(operand, "at")));
       }
     }
     line("  return d;\n}}");
@@ -240,10 +247,10 @@ class AccessorWriter {
     const std::string name = fmt::format("stored{}", target.index);
     if (spread(target) != Spread::Packed) {
       line("  {} store{}({}, {});", each_lane(), bits(target.dtype),
-           address(target, position(target, "to", true)), encoded(name, value, "lane"));
+           address(target, lane_position(target, "to")), encoded(name, value, "lane"));
       return;
     }
-    line("  at = {};", position(target, "to", false));
+    line("  at = {};", position(target, "to"));
     for (int chunk = 0; chunk < chunks(target.dtype); ++chunk) {
       line("  store_chunk{}({}, {});", chunk_bits(target.dtype), chunk_address(target, chunk),
            packed_chunk(name, value, chunk));

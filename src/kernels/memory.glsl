@@ -67,6 +67,13 @@ uvec2 field16(uvec4 chunk, int i) { return uvec2(chunk[i / 2] >> (i % 2 * 16) & 
 uvec2 field32(uvec4 chunk, int i) { return uvec2(chunk[i], 0); }
 uvec2 field64(uvec4 chunk, int i) { return uvec2(chunk[2 * i], chunk[2 * i + 1]); }
 
+uint left_in_run(uint coordinate, Divisor run) { return run.x - peel(coordinate, run); }
+
+// The position of a lane in a vector from `first` to `last` that jumps after `left` elements.
+uint broken_run(uint first, uint last, uint stride, uint left, uint lane, uint width) {
+  return (lane < left ? first : last - (width - 1) * stride) + lane * stride;
+}
+
 // gpu::IndexFault.
 layout(buffer_reference, std430, buffer_reference_align = 8) buffer IndexFault {
   uint raised;
@@ -74,13 +81,23 @@ layout(buffer_reference, std430, buffer_reference_align = 8) buffer IndexFault {
   uvec2 index;
 };
 
-// An int64 index as a uint below `size`. A bad one is reported, and gives 0.
-uint checked_index(uvec2 index, uint size, bool wraps, uvec2 fault) {
+// The last bad index that this thread met. A store on the spot would keep later loads waiting.
+uvec2 bad_index;
+uint bad_index_size = 0u;
+
+// An int64 index as a uint below `size`, which is not 0. A bad one is noted, and gives 0.
+uint checked_index(uvec2 index, uint size, bool wraps) {
   uvec2 at = index;
   if (wraps && index.y == ~0u) at.x = uaddCarry(index.x, size, at.y), at.y ^= 1u;
-  if (at.y == 0u && at.x < size) return at.x;
-  IndexFault(fault).size = size;
-  IndexFault(fault).index = index;
+  const bool is_good = at.y == 0u && at.x < size;
+  bad_index = is_good ? bad_index : index;
+  bad_index_size = is_good ? bad_index_size : size;
+  return is_good ? at.x : 0u;
+}
+
+void report_bad_index(uvec2 fault) {
+  if (bad_index_size == 0u) return;
+  IndexFault(fault).size = bad_index_size;
+  IndexFault(fault).index = bad_index;
   IndexFault(fault).raised = 1u;
-  return 0u;
 }

@@ -45,14 +45,6 @@ push;
 #define WORD(slot) push.words[slot]
 #endif
 
-void kernel(uint workgroup);
-
-// The grid is folded into rows, and the last row may run past the end.
-void main() {
-  const uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
-  if (workgroup < WORKGROUPS) kernel(workgroup);
-}
-
 // A divisor in x, and in y the multiplier that stands in for it.
 #define Divisor uvec2
 
@@ -73,3 +65,14 @@ uint peel(inout uint n, Divisor divisor) {
 
 #include "expr/maths.glsl"
 #include "kernels/memory.glsl"
+
+void kernel(uint workgroup);
+
+// The grid is folded into rows, and the last row may run past the end.
+void main() {
+  const uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+  if (workgroup < WORKGROUPS) kernel(workgroup);
+#ifdef INDEX_FAULT
+  report_bad_index(INDEX_FAULT);
+#endif
+}

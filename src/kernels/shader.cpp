@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -32,6 +33,7 @@ struct Shader::Variant {
   bool float64 = false;
   std::size_t word_count = 0;
   Word workgroups{};
+  std::optional<WordPair> index_fault{};
   std::vector<DType> results{};
   std::vector<Macro> macros{};
   std::vector<Global> globals{};
@@ -54,6 +56,7 @@ struct Shader::Variant {
         {"WORDS_IN_BUFFER", std::cmp_greater(word_count, capabilities.push_words)},
     };
     for (const auto& [name, value] : settings) fmt::format_to(out, "#define {} {}\n", name, value);
+    if (index_fault) fmt::format_to(out, "#define INDEX_FAULT {}\n", *index_fault);
     fmt::format_to(out, "#define WORKGROUPS {}\n#include \"kernels/prelude.glsl\"\n", workgroups);
 
     text += results.empty() ? "struct Results { bool none;" : "struct Results {";
@@ -126,6 +129,9 @@ void Shader::accessors(const Body& body, const Axes& axes, std::vector<Accessor>
 
 void Shader::declare_range(const Body& body, const Operand& operand, Access access) {
   if (operand.kind != Operand::Kind::Memory) return;
+  if (!operand.lookups.empty() && !variant_->index_fault) {
+    key_ << variant_->index_fault.emplace(words_.address(kFaultBuffer, 0));
+  }
   const Layout reached = reach(body, operand);
   const std::uint64_t element = size_of(operand.dtype);
   const std::int64_t span = reached.end() - reached.begin();

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "kernels/map/transpose.h"
 #include "kernels/shader.h"
 
 namespace pumice::kernels {
 
 void plan_map(Launches& launches, const Body& body) {
+  if (plan_transposing_map(launches, body)) return;
+
   // Walk in the order of the first store, so that writes are coalesced.
   const Axes axes{body.layout(body.stores[0].target).order()};
   const int width = natural_width(body, axes, 0);

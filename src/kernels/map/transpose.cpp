@@ -1,0 +1,109 @@
+#include "kernels/map/transpose.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "kernels/shader.h"
+
+namespace pumice::kernels {
+namespace {
+
+// Below this many elements, the caches hide strided reads.
+constexpr std::int64_t kLeastElements = 1 << 14;
+// With a shorter run of stores, a plain map already reads a few streams in order.
+constexpr std::int64_t kLeastRun = 8;
+
+enum Axis : std::uint8_t { Batch, Stored, Loaded };
+
+// The dims along which an operand moves, innermost first.
+Dims inner_dims(const Body& body, const Operand& operand) {
+  Dims dims;
+  for (const std::int64_t dim : body.layout(operand).order()) {
+    if (body.sizes[dim] > 1 && operand.strides[dim] > 0) dims.insert(dims.begin(), dim);
+  }
+  return dims;
+}
+
+// Gives the innermost dims of the target and of the source an axis each.
+std::optional<Axes> crossed_axes(const Body& body, const Operand& source) {
+  const Dims stored = inner_dims(body, body.stores[0].target);
+  const Dims loaded = inner_dims(body, source);
+  if (source.kind != Operand::Kind::Memory || stored.empty() || loaded.empty() ||
+      stored[0] == loaded[0] || source.strides[stored[0]] <= 0) {
+    return std::nullopt;
+  }
+  Axes axes{{}, {stored[0]}, {loaded[0]}};
+  Dims taken{stored[0], loaded[0]};
+  for (const auto& [axis, dims] : {std::pair(Stored, stored), std::pair(Loaded, loaded)}) {
+    for (auto dim = dims.begin() + 1; dim != dims.end(); ++dim) {
+      if (std::ranges::count(taken, *dim) > 0) break;
+      axes[axis].insert(axes[axis].begin(), *dim);
+      taken.push_back(*dim);
+    }
+  }
+  axes[Batch] = other_dims(taken, body.rank());
+  return body.extent(axes[Stored]) >= kLeastRun ? std::optional(axes) : std::nullopt;
+}
+
+// Wide accesses where the operand allows them. Otherwise neighbouring threads take neighbouring
+// elements.
+int width_along(const Body& body, const Operand& operand, const Axes& axes, Axis axis) {
+  const int width = natural_width(body, axes, axis);
+  const bool packs = body.extent(axes[axis]) % width == 0 &&
+                     spread(body, operand, axes, axis, width) == Spread::Packed;
+  return packs ? width : 1;
+}
+
+void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
+  const Operand& source = body.operands[index];
+  const Body reader = Body::reading(body.sizes, source);
+  Body writer = body;
+  writer.operands[index] = {Operand::Kind::Result, source.dtype, 0, Strides(body.rank(), 0)};
+  writer.results = {source.dtype};
+
+  const gpu::Capabilities& device = launches.capabilities;
+  const int threads = std::min(256, device.max_threads);
+  const unsigned fitting = device.shared_bytes / (2 * std::max(size_of(source.dtype), 4));
+  std::int64_t area = std::min(4096U, std::bit_floor(fitting));
+  const std::int64_t stored = body.extent(axes[Stored]);
+  const std::int64_t loaded = body.extent(axes[Loaded]);
+  // Square, unless one side is short.
+  std::int64_t tile_loaded = loaded <= 4    ? 4
+                             : loaded <= 16 ? 16
+                             : stored <= 16 ? area / 16
+                                            : area / 64;
+  const std::int64_t tile_stored = area / tile_loaded;
+
+  Shader shader(launches, "kernels/map/transpose.glsl", threads);
+  shader.accessors(reader, axes, {{"source", Loaded, width_along(reader, source, axes, Loaded)}});
+  shader.accessors(writer, axes,
+                   {{"target", Stored, width_along(writer, body.stores[0].target, axes, Stored)}});
+  shader.define("T", source.dtype);
+  shader.define("TILE_STORED", tile_stored);
+  shader.define("TILE_LOADED", tile_loaded);
+  shader.size("stored_size", stored);
+  shader.size("loaded_size", loaded);
+  shader.divisor("stored_tiles", ceil_div(stored, tile_stored));
+  shader.divisor("loaded_tiles", ceil_div(loaded, tile_loaded));
+  shader.launch(body.extent(axes[Batch]) * ceil_div(stored, tile_stored) *
+                ceil_div(loaded, tile_loaded));
+}
+
+}  // namespace
+
+bool plan_transposing_map(Launches& launches, const Body& body) {
+  const auto looks_up = [](const Operand& operand) { return !operand.lookups.empty(); };
+  if (numel(body.sizes) < kLeastElements || std::ranges::any_of(body.operands, looks_up)) {
+    return false;
+  }
+  for (int index = 0; index < std::ssize(body.operands); ++index) {
+    if (const std::optional<Axes> axes = crossed_axes(body, body.operands[index])) {
+      plan(launches, body, index, *axes);
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace pumice::kernels

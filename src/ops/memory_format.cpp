@@ -1,0 +1,35 @@
+#include "ops/memory_format.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace pumice::ops {
+
+Dims channels_last_order(std::int64_t rank) {
+  Dims order = all_dims(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+bool is_channels_last(const Layout& layout) {
+  if ((layout.rank() != 4 && layout.rank() != 5) || layout.strides[1] == 0) return false;
+  std::int64_t least = 0;  // that the next stride may be
+  const Dims order = channels_last_order(layout.rank());
+  for (const std::int64_t dim : std::views::reverse(order)) {
+    // With nothing but ones after the batch, both formats fit, and row-major wins.
+    const bool is_ambiguous = dim == 0 && least == layout.strides[1];
+    if (layout.sizes[dim] == 0 || layout.strides[dim] < least || is_ambiguous) return false;
+    least = layout.strides[dim] * layout.sizes[dim];
+  }
+  return true;
+}
+
+Value copy_as(const Value& x, MemoryFormat format) {
+  if (format == MemoryFormat::Preserve) return copy(x);
+  if (format == MemoryFormat::Contiguous) return copy(x, all_dims(x.rank()));
+  const int rank = format == MemoryFormat::ChannelsLast ? 4 : 5;
+  check(x.rank() == rank, "this channels-last format needs {} dims, got sizes {}", rank, x.sizes());
+  return copy(x, channels_last_order(rank));
+}
+
+}  // namespace pumice::ops

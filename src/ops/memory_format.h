@@ -1,0 +1,17 @@
+// PyTorch's memory formats, as orders of dims.
+#pragma once
+
+#include "ops/registry.h"
+
+namespace pumice::ops {
+
+// Dim 1 innermost.
+Dims channels_last_order(std::int64_t rank);
+
+// Whether Tensor.suggest_memory_format() gives a channels-last format.
+bool is_channels_last(const Layout& layout);
+
+// A copy in a memory format. Preserve keeps the order of the dims.
+Value copy_as(const Value& x, MemoryFormat format);
+
+}  // namespace pumice::ops
