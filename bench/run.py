@@ -75,7 +75,7 @@ def main() -> None:
 
     pumice.enable()
     properties = torch.get_device_module("vulkan").get_device_properties()
-    options.batch = options.batch or (2 if properties.software else 32)
+    options.batch = options.batch or (2 if properties.is_software else 32)
     print(f"{properties.name}, {properties.driver}. Times are in microseconds.\n")
     print("| Case | Pumice | Copy | CUDA | Ratio | Bar | |\n|" + " --- |" * 7)
     for row in measure("vulkan", options):
