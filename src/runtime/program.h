@@ -1,0 +1,63 @@
+// A model as torch.compile and files give it: ATen operators by name, with no shapes yet.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "base/scalar.h"
+#include "base/shape.h"
+
+namespace pumice::runtime {
+
+// Names an input or a result. Inputs count from 0, and results follow in order.
+struct Ref {
+  int id;
+
+  bool operator==(const Ref&) const = default;
+};
+
+// None, a name, a number, a string or a list. A DType or an ops::MemoryFormat is its number, and a
+// device or a layout is None.
+struct Term {
+  std::variant<std::monostate, Ref, Scalar, std::string, std::vector<Term>> held;
+
+  bool operator==(const Term&) const = default;
+};
+
+struct Instruction {
+  // An ATen overload such as "add.Tensor", "relu_" or "sym_size.int", or Python's arithmetic on
+  // sizes, such as "operator.mul" or "sym_max".
+  std::string op;
+  // As Python passes them. Defaults may be left out.
+  std::vector<Term> positional;
+  std::vector<std::pair<std::string, Term>> named;
+  // One for each result, or for each tensor of a list.
+  std::vector<Ref> results;
+};
+
+struct Program {
+  struct Input {
+    std::string name;
+    // Whether it seldom changes, so that what depends on it alone may be computed ahead.
+    bool is_weight = false;
+  };
+
+  struct Output {
+    Term term;  // a name, a number or None
+    // The order of dims, outermost first, in which the caller needs a dense tensor.
+    std::optional<Dims> order{};
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Instruction> instructions;
+  std::vector<Output> outputs;
+  DType default_float = DType::Float32;
+};
+
+// Whether a program may hold this op.
+bool is_supported(std::string_view op);
+
+}  // namespace pumice::runtime
