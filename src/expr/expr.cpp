@@ -81,6 +81,22 @@ Expr rebuild(const Node& node, Operands operands) {
   return call(node.operation, std::move(operands));
 }
 
+// Replaces each outermost part for which `replacement` gives an expression.
+Expr rewrite(const Expr& expr, const std::function<const Expr*(const Node&)>& replacement) {
+  boost::unordered_flat_map<std::uint64_t, Expr> done;
+  const auto visit = [&](const auto& self, const Expr& x) -> Expr {
+    const Node& node = x.node();
+    if (const Expr* other = replacement(node)) return *other;
+    if (node.operands.empty()) return x;
+    if (const auto found = done.find(node.hash); found != done.end()) return found->second;
+    Operands operands;
+    for (const Expr& operand : node.operands) operands.push_back(self(self, operand));
+    const bool same = std::ranges::equal(operands, node.operands, {}, &Expr::hash, &Expr::hash);
+    return done.emplace(node.hash, same ? x : rebuild(node, std::move(operands))).first->second;
+  };
+  return visit(visit, expr);
+}
+
 }  // namespace
 
 Expr Expr::argument(int index, DType dtype) {
@@ -180,22 +196,17 @@ std::vector<const Expr*> subexpressions(const Expr& expr) {
 }
 
 Expr substitute(const Expr& expr, std::span<const Expr> arguments) {
-  boost::unordered_flat_map<std::uint64_t, Expr> done;
-  const auto replace = [&](const auto& self, const Expr& x) -> Expr {
-    const Node& node = x.node();
-    if (node.kind == Kind::Argument) {
-      check(node.index < std::ssize(arguments) && arguments[node.index].dtype() == node.dtype,
-            "substitute: no {} for argument {}", node.dtype, node.index);
-      return arguments[node.index];
-    }
-    if (node.operands.empty()) return x;
-    if (const auto found = done.find(node.hash); found != done.end()) return found->second;
-    Operands operands;
-    for (const Expr& operand : node.operands) operands.push_back(self(self, operand));
-    const bool same = std::ranges::equal(operands, node.operands, {}, &Expr::hash, &Expr::hash);
-    return done.emplace(node.hash, same ? x : rebuild(node, std::move(operands))).first->second;
-  };
-  return replace(replace, expr);
+  return rewrite(expr, [&](const Node& node) -> const Expr* {
+    if (node.kind != Kind::Argument) return nullptr;
+    check(node.index < std::ssize(arguments) && arguments[node.index].dtype() == node.dtype,
+          "substitute: no {} for argument {}", node.dtype, node.index);
+    return &arguments[node.index];
+  });
+}
+
+Expr replace(const Expr& expr, const Expr& part, const Expr& with) {
+  return rewrite(expr,
+                 [&](const Node& node) { return node.hash == part.hash() ? &with : nullptr; });
 }
 
 void for_each_argument(const Expr& expr, const std::function<void(int)>& visit) {

@@ -45,6 +45,9 @@ class Expr {
 // Replaces argument i with arguments[i], which has its dtype.
 Expr substitute(const Expr& expr, std::span<const Expr> arguments);
 
+// Replaces every occurrence of `part` with an expression of its dtype.
+Expr replace(const Expr& expr, const Expr& part, const Expr& with);
+
 // Calls `visit` with the index of each argument that the expression reads.
 void for_each_argument(const Expr& expr, const std::function<void(int)>& visit);
 
