@@ -37,12 +37,6 @@ Dims shared_order(const Values& inputs) {
   return order;
 }
 
-Scalar identity(Reduction reduction, DType dtype) {
-  if (reduction == Reduction::Max) return Scalar::lowest(dtype);
-  if (reduction == Reduction::Min) return Scalar::highest(dtype);
-  return reduction == Reduction::Product ? 1 : 0;
-}
-
 }  // namespace
 
 bool is_computed(const Node& node) {

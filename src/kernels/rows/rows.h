@@ -13,6 +13,9 @@ namespace pumice::kernels {
 // Max and Min keep NaN. ArgMax and ArgMin give the first extreme, or the first NaN, as an int64.
 enum class Reduction : std::uint8_t { Sum, Product, Max, Min, ArgMax, ArgMin };
 
+// The result over no elements.
+Scalar identity(Reduction reduction, DType dtype);
+
 // The logical dims of a row program's body.
 inline constexpr std::int64_t kRow = 0;
 inline constexpr std::int64_t kColumn = 1;

@@ -1,0 +1,181 @@
+// Runs a row program: see tiling.h for how threads share the rows, and program.h for folds.
+//
+// EACH_FOLD(X) calls X(result, pass, dtype, kind, initial value, value, tag) for each fold, and
+// EACH_KEPT(X) calls X(result, pass, value) for each value that later passes read again.
+
+#include "kernels/rows/partials.glsl"
+
+// A vector lies either across the rows or along one.
+#define COLUMN_WIDTH (elements_WIDTH / rows_WIDTH)
+
+#define DECLARE(k, in_pass, dtype, kind, initial, value, tag) Partial_##dtype p##k[rows_WIDTH];
+struct Partials {
+  EACH_FOLD(DECLARE)
+};
+
+#define EACH_ROW_LANE [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane)
+#define EACH_LANE [[unroll]] for (int lane = 0; lane < elements_WIDTH; ++lane)
+#define EACH_REPEAT [[unroll]] for (int repeat = 0; repeat < REPEATS; ++repeat)
+#define EACH_STEP [[unroll]] for (int step = 0; step < STEPS; ++step)
+
+// A thread's share of one round.
+struct Round {
+  uint column;      // of its first step
+  uint steps;       // that lie inside the row
+  uint team_steps;  // the same for the team's first thread, so that branches on it are uniform
+};
+
+uint member;  // the thread's place in its team
+uint row[REPEATS];
+elements_Data data[REPEATS][STEPS];
+Results kept[REPEATS][STEPS][elements_WIDTH];
+Results results[REPEATS][rows_WIDTH];
+
+uint step_columns() { return uint(COLUMN_WIDTH) << team_bits; }
+
+Round round_from(uint column) {
+  const uint last = (column_count - column) / COLUMN_WIDTH - 1;
+  return Round(column + member * COLUMN_WIDTH, (last + (1u << team_bits) - member) >> team_bits,
+               (last >> team_bits) + 1);
+}
+
+// Steps are skipped in groups, within which the compiler can overlap their arithmetic.
+bool is_past_row(Round share, int step) {
+  return step > 0 && step % GROUP == 0 && step >= share.team_steps;
+}
+
+// Threads past the last row repeat it, because they must still reach the barriers.
+void fetch(Round share) {
+  EACH_STEP {
+    if (is_past_row(share, step)) break;
+    const uint column = share.column + step * step_columns();
+    EACH_REPEAT {
+      const uint inside = min(row[repeat], row_count - rows_WIDTH);
+      // The first step has no branch, so that the others can reuse its address arithmetic.
+      if (step == 0 || CLAMP != 0) {
+        data[repeat][step] = elements_fetch(inside, min(column, column_count - COLUMN_WIDTH));
+      } else if (step < share.steps) {
+        data[repeat][step] = elements_fetch(inside, column);
+      }
+    }
+  }
+}
+
+// What is known of an element: its row's results, and its own kept values.
+Results known(int repeat, int step, int lane) {
+  Results r = results[repeat][lane % rows_WIDTH];
+#define RECALL(k, in_pass, value) r.r##k = kept[repeat][step][lane].r##k;
+  EACH_KEPT(RECALL)
+  return r;
+}
+
+Partials empty_partials() {
+  Partials p;
+#define CLEAR(k, in_pass, dtype, kind, initial, value, tag) \
+  p.p##k[lane] = Partial_##dtype(initial, empty_tag(kind_##kind));
+  EACH_ROW_LANE { EACH_FOLD(CLEAR) }
+  return p;
+}
+
+void fold_vector(int pass, int repeat, int step, bool is_inside, inout Partials p) {
+  const elements_Data d = data[repeat][step];
+  EACH_LANE {
+    const Results r = known(repeat, step, lane);
+#define KEEP(k, in_pass, value) \
+  if (pass == in_pass) kept[repeat][step][lane].r##k = elements_##value(d, lane, r);
+    EACH_KEPT(KEEP)
+#define FOLD(k, in_pass, dtype, kind, initial, value, tag)                                   \
+  if (pass == in_pass) {                                                                     \
+    const Partial_##dtype merged = merge_##kind(                                             \
+        p.p##k[lane % rows_WIDTH],                                                           \
+        Partial_##dtype(elements_##value(d, lane, r), tag_bits(elements_##tag(d, lane, r)))); \
+    if (is_inside) p.p##k[lane % rows_WIDTH] = merged;                                       \
+  }
+    EACH_FOLD(FOLD)
+  }
+}
+
+Partials[REPEATS] fold_round(int pass, Round share) {
+  Partials p[REPEATS];
+  EACH_REPEAT p[repeat] = empty_partials();
+  EACH_STEP {
+    if (is_past_row(share, step)) break;
+    EACH_REPEAT fold_vector(pass, repeat, step, step < share.steps, p[repeat]);
+  }
+  return p;
+}
+
+// The parts of a row take its rounds in turn.
+#define EACH_ROUND(part)                                                  \
+  for (uint column = part * STEPS * step_columns(); column < column_count; \
+       column += parts * STEPS * step_columns())
+
+// Each round is folded apart before it joins the total, which keeps long sums accurate.
+Partials[REPEATS] fold_rounds(int pass, uint part) {
+  Partials total[REPEATS];
+  EACH_REPEAT total[repeat] = empty_partials();
+  EACH_ROUND(part) {
+    fetch(round_from(column));
+    const Partials p[REPEATS] = fold_round(pass, round_from(column));
+#define JOIN(k, in_pass, dtype, kind, initial, value, tag) \
+  if (pass == in_pass)                                     \
+    total[repeat].p##k[lane] = merge_##kind(total[repeat].p##k[lane], p[repeat].p##k[lane]);
+    EACH_REPEAT EACH_ROW_LANE { EACH_FOLD(JOIN) }
+  }
+  return total;
+}
+
+void finish_pass(int pass, Partials p[REPEATS]) {
+#define FINISH(k, in_pass, dtype, kind, initial, value, tag)                         \
+  if (pass == in_pass) {                                                             \
+    combine(kind_##kind, p[repeat].p##k);                                            \
+    EACH_ROW_LANE results[repeat][lane].r##k = result_##kind(p[repeat].p##k[lane]); \
+  }
+  EACH_REPEAT { EACH_FOLD(FINISH) }
+}
+
+#if STORES_ELEMENTS
+void store(Round share) {
+  EACH_REPEAT {
+    if (row[repeat] >= row_count) break;
+    EACH_STEP {
+      if (step >= share.steps) break;
+      Results r[elements_WIDTH];
+      EACH_LANE r[lane] = known(repeat, step, lane);
+      elements_store(row[repeat], share.column + step * step_columns(), data[repeat][step], r);
+    }
+  }
+}
+#endif
+
+void kernel(uint workgroup) {
+  const uint thread = gl_LocalInvocationIndex;
+  uint part = workgroup;
+  const uint tile = peel(part, tiles);
+  const uint team = (thread >> team_bits & -spacing) | (thread & (spacing - 1));
+  member = thread >> findLSB(spacing) & ((1u << team_bits) - 1);
+  EACH_REPEAT row[repeat] = ((tile * REPEATS + repeat) * (THREADS >> team_bits) + team) * rows_WIDTH;
+
+#if HELD
+  fetch(round_from(0));
+  [[unroll]] for (int pass = 0; pass < PASSES; ++pass) {
+    finish_pass(pass, fold_round(pass, round_from(0)));
+  }
+#else
+  [[unroll]] for (int pass = 0; pass < PASSES; ++pass) finish_pass(pass, fold_rounds(pass, part));
+#endif
+
+#if STORES_ROWS
+  EACH_REPEAT {
+    if (member == 0 && row[repeat] < row_count) rows_write(row[repeat], part, results[repeat]);
+  }
+#endif
+#if STORES_ELEMENTS && HELD
+  store(round_from(0));
+#elif STORES_ELEMENTS
+  EACH_ROUND(0) {
+    fetch(round_from(column));
+    store(round_from(column));
+  }
+#endif
+}

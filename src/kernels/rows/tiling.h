@@ -1,0 +1,38 @@
+// How a row program's elements are dealt out to threads.
+#pragma once
+
+#include <cstdint>
+
+#include "gpu/capabilities.h"
+#include "kernels/rows/program.h"
+
+namespace pumice::kernels::rows {
+
+// A team of threads shares each row. In one round, a thread loads `steps` vectors from each of
+// `repeats` rows.
+struct Tiling {
+  // The dims of each axis, in the order of memory.
+  Dims rows;
+  Dims columns;
+
+  // These are compiled into the shader, so each has few values.
+  bool across = false;  // whether memory, and so a vector, runs across the rows
+  int width = 1;
+  int steps = 1;
+  int repeats = 1;
+  int threads = 1;
+  bool held = false;  // whether rows stay in registers from one pass to the next
+
+  // These are not.
+  int team = 1;            // a power of two
+  int spacing = 1;         // between the threads of a team; those between take neighbouring rows
+  std::int64_t tiles = 1;  // groups of rows, each for one workgroup
+  std::int64_t parts = 1;  // workgroups that share a tile, and leave partial results
+
+  int row_width() const { return across ? width : 1; }
+  int column_width() const { return across ? 1 : width; }
+};
+
+Tiling choose_tiling(const Program& program, const gpu::Capabilities& capabilities);
+
+}  // namespace pumice::kernels::rows

@@ -1,0 +1,86 @@
+// Softmax and its relatives. Each subtracts the row's maximum, so that no exponential overflows.
+#include "ops/elementwise.h"
+#include "ops/reductions.h"
+
+namespace pumice::ops {
+namespace {
+
+// exp(x - peak), and its sum along each row.
+struct Exponentials {
+  Value terms;
+  Value total;
+};
+
+Exponentials exponentials(const Value& x, const Value& peak, const Dims& dims) {
+  const Value terms = map([](const Expr& a, const Expr& b) { return exp(a - b); }, x, peak);
+  return {terms, reduce(Reduction::Sum, terms, dims, true)};
+}
+
+Value peak_of(const Value& x, const Dims& dims) { return reduce(Reduction::Max, x, dims, true); }
+
+// One division a row, rather than one an element.
+Expr share(const Expr& term, const Expr& total) { return term * (1 / total); }
+
+DType result_dtype(const Value& self, bool half_to_float) {
+  check_floating(self);
+  check(!half_to_float || self.dtype() == DType::Float16,
+        "half_to_float needs a float16 input, got {}", self.dtype());
+  return half_to_float ? DType::Float32 : self.dtype();
+}
+
+Value softmax(const Value& self, std::int64_t dim, bool half_to_float) {
+  const DType dtype = result_dtype(self, half_to_float);
+  const Dims dims = reduced_dims(self, Ints{dim});
+  const Value x = widen(self);
+  const auto [terms, total] = exponentials(x, peak_of(x, dims), dims);
+  return contiguous(cast(map(share, terms, total), dtype));
+}
+
+// Gives zeros, not NaN, for a row that is masked entirely.
+Value safe_softmax(const Value& self, std::int64_t dim, std::optional<DType> dtype) {
+  const Value input = cast(self, dtype.value_or(self.dtype()));
+  check_floating(input);
+  const Dims dims = reduced_dims(self, Ints{dim});
+  const Value x = widen(input);
+  const Value peak = peak_of(x, dims);
+  const auto [terms, total] = exponentials(x, peak, dims);
+  const auto safe_share = [](const Expr& term, const Expr& sum, const Expr& greatest) {
+    return where(isinf(greatest) & (greatest < 0), 0, share(term, sum));
+  };
+  return contiguous(cast(map(safe_share, terms, total, peak), input.dtype()));
+}
+
+Value log_softmax(const Value& self, std::int64_t dim, bool half_to_float) {
+  const DType dtype = result_dtype(self, half_to_float);
+  const Dims dims = reduced_dims(self, Ints{dim});
+  const Value x = widen(self);
+  const Value peak = peak_of(x, dims);
+  // Adding the logarithm to a large peak first would round it away.
+  const auto logarithm = [](const Expr& a, const Expr& greatest, const Expr& sum) {
+    return (a - greatest) - log(sum);
+  };
+  return contiguous(cast(map(logarithm, x, peak, exponentials(x, peak, dims).total), dtype));
+}
+
+Value logsumexp(const Value& self, const Ints& dim, bool keepdim) {
+  const DType dtype = promoted(Promote::IntToFloat, {self});
+  const Dims dims = reduced_dims(self, dim);
+  const Value x = widen(cast(self, dtype));
+  const Value peak = peak_of(x, dims);
+  const auto logarithm = [](const Expr& greatest, const Expr& sum) {
+    return where(isinf(greatest), greatest, log(sum) + greatest);
+  };
+  const Value result = map(logarithm, peak, exponentials(x, peak, dims).total);
+  return squeezed(cast(result, dtype), dims, keepdim);
+}
+
+const Family kSoftmax([](Registry& ops) {
+  ops.define("_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", softmax);
+  ops.define("_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", safe_softmax);
+  ops.define("_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", log_softmax);
+  ops.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", logsumexp)
+      .casts_output = true;
+});
+
+}  // namespace
+}  // namespace pumice::ops
