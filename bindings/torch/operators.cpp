@@ -36,7 +36,7 @@ class BoxedKernel : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet /*keys*/,
                   torch::jit::Stack* stack) const {
     try {
-      call(*stack);
+      call(handle, *stack);
     } catch (const Error& error) {
       if (error.fault() != Fault::Unsupported) rethrow(error);
       run_on_cpu(handle, stack, error.what());
@@ -46,14 +46,19 @@ class BoxedKernel : public c10::OperatorKernel {
  private:
   using Results = SmallVector<at::Tensor, 3>;
 
-  void call(torch::jit::Stack& stack) const {
+  void call(const c10::OperatorHandle& handle, torch::jit::Stack& stack) const {
     const c10::ArrayRef<c10::IValue> arguments = torch::jit::last(stack, overload_.stack_size);
     Results results = overload_.form == Form::Functional ? compute(arguments) : write(arguments);
     torch::jit::drop(stack, overload_.stack_size);
     if (overload_.returns_list) {
       stack.emplace_back(at::TensorList(results.data(), results.size()));
     } else {
-      for (at::Tensor& result : results) stack.emplace_back(std::move(result));
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        // Lowerings leave out the sizes that some operators return for their backward pass.
+        const bool is_size = !results[i].defined() &&
+                             handle.schema().returns()[i].type()->kind() == c10::TypeKind::IntType;
+        is_size ? stack.emplace_back(0) : stack.emplace_back(std::move(results[i]));
+      }
     }
   }
 
