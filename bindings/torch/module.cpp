@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <torch/csrc/Generator.h>
 
+#include "attention.h"
 #include "autocast.h"
 #include "copy.h"
 #include "device.h"
@@ -23,6 +24,7 @@ void register_backend() {
   register_storage_ops(library);
   register_copies(library);
   translate_errors([&] { register_operators(library); });
+  register_attention(library);
   register_fallback(library);
   register_autocast();
   register_profiler();
