@@ -1,0 +1,40 @@
+#include "graph/matmul.h"
+
+#include "graph/builder.h"
+#include "kernels/matmul/matmul.h"
+
+namespace pumice::graph {
+namespace {
+
+class Matmul final : public Primitive {
+ public:
+  void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
+            std::span<const kernels::Body> outputs) const override {
+    kernels::plan_product(launches, kernels::matmul_product(inputs[0], inputs[1], outputs[0]));
+  }
+};
+
+Shape batch_of(const Value& x) { return {x.sizes().begin(), x.sizes().end() - 2}; }
+
+Shape matrices(Shape batch, std::int64_t rows, std::int64_t columns) {
+  batch.insert(batch.end(), {rows, columns});
+  return batch;
+}
+
+}  // namespace
+
+Value as_factor(const Value& x) { return is_floating(x.dtype()) ? x : widen(x); }
+
+Value matmul(const Value& a, const Value& b) {
+  const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
+  const Shape sizes = matrices(batch, a.size(-2), b.size(-1));
+  const DType dtype = widened(a.dtype());
+  if (a.size(-1) == 0) return copy(full(a.graph(), sizes, 0, dtype), all_dims(std::ssize(sizes)));
+  const auto factor = [&](const Value& x) {
+    return expand(as_factor(x), matrices(batch, x.size(-2), x.size(-1)));
+  };
+  return kernel(std::make_shared<Matmul>(), {factor(a), factor(b)}, dtype,
+                Layout::contiguous(sizes));
+}
+
+}  // namespace pumice::graph

@@ -1,0 +1,116 @@
+"""Convolution."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F  # noqa: N812
+from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
+
+
+def check_convolution(function, image, weight, *args, **kwargs):
+    """16-bit results are sums in float32 rounded once, so only float32 needs room for its sums."""
+    scale = 1 if image.dtype.itemsize == 2 else 1 + math.sqrt(weight.numel() / len(weight))
+    check(function, image, weight, *args, scale=scale, in_float64=True, **kwargs)
+
+
+@seeds(14)
+def test_any_geometry_and_strides(draw):
+    dims, dtype, transposed = draw.randint(1, 3), draw.choice(FLOATS), draw.random() < 0.4
+    groups, inputs, outputs = draw.choice([1, 1, 3]), *draw.choices([1, 3, 8, 16], k=2)
+    taps, stride, dilation = (draw.choices([1, 2, 3], k=dims) for _ in range(3))
+    padding = draw.choices([0, 1, 2], k=dims)
+    extra = [draw.randrange(s) if transposed else 0 for s in stride]
+    image = draw.tensor([2, groups * inputs, *draw.choices([7, 8, 9], k=dims)], dtype)
+    channels = [groups * inputs, outputs] if transposed else [groups * outputs, inputs]
+    weight, bias = draw.tensor(channels + taps, dtype), draw.tensor([groups * outputs], dtype)
+    arguments = (bias, stride, padding, dilation, transposed, extra, groups)
+    # The CPU's format for odd strides depends on which of its libraries takes the call.
+    check_convolution(torch.convolution, image, weight, *arguments, strides=False)
+
+
+LAYERS = {
+    "stem": ([1, 3, 20, 20], [16, 3, 7, 7], {"stride": 2, "padding": 3}),
+    "three_by_three": ([2, 16, 9, 9], [24, 16, 3, 3], {"padding": 1}),
+    "pointwise": ([2, 16, 8, 8], [24, 16, 1, 1], {}),
+    "shortcut": ([1, 16, 9, 9], [24, 16, 1, 1], {"stride": 2}),
+    "patches": ([1, 3, 32, 32], [16, 3, 8, 8], {"stride": 8}),
+    "depthwise": ([2, 16, 9, 9], [16, 1, 3, 3], {"stride": 2, "padding": 1, "groups": 16}),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize(
+    ("dtype", "memory_format"),
+    [(torch.float16, torch.channels_last), (torch.float32, torch.contiguous_format)],
+)
+def test_layers(layer, dtype, memory_format):
+    *shapes, options = LAYERS[layer]
+    draw = Draw(0)
+    image, weight = (draw.values(s, dtype).to(memory_format=memory_format) for s in shapes)
+    check_convolution(F.conv2d, image, weight, draw.values([len(weight)], dtype), **options)
+
+
+def test_a_channels_last_weight_decides_the_format():
+    image, weight = map(Draw(1).values, ([1, 4, 5, 5], [4, 4, 3, 3]))
+    check_convolution(F.conv2d, image, weight.to(memory_format=torch.channels_last))
+
+
+def test_padding_reads_no_neighbour():
+    image = torch.full([1, 8, 8, 8], math.nan)[:, :, 1:-1, 1:-1].fill_(1)
+    check(F.conv2d, image, torch.ones(8, 8, 3, 3), padding=1, scale=0)
+    check(F.conv2d, image, torch.ones(8, 1, 3, 3), padding=1, groups=8, scale=0)
+
+
+def test_integers():
+    image, weight = (Draw(2).values(shape, torch.int64) for shape in ([1, 2, 6, 6], [3, 2, 3, 3]))
+    check(F.conv2d, image * 2**40, weight)
+
+
+def test_more_channels_than_a_grid_axis_holds():
+    check_convolution(F.conv1d, *map(Draw(3).values, ([1, 2, 4], [66_000, 2, 2])))
+
+
+def test_empty_batch():
+    check(F.conv2d, torch.ones(0, 2, 5, 5), torch.ones(3, 2, 3, 3), torch.ones(3))
+
+
+def test_bias_and_rounding_take_no_launch_of_their_own():
+    shapes = ([1, 8, 6, 6], [8, 4, 3, 3], [8])
+    image, weight, bias = (torch.ones(shape).half().to(DEVICE) for shape in shapes)
+    assert counted("dispatches", lambda: F.conv2d(image, weight, bias, groups=2)) == 1
+
+
+@pytest.mark.usefixtures("allow_fallback")
+@pytest.mark.parametrize("function", [F.conv1d, F.conv_transpose1d])
+def test_backward(function):
+    def gradients(*tensors):
+        leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+        result = function(*leaves, stride=2)
+        return torch.autograd.grad(result, leaves, result.detach())
+
+    check(gradients, *map(Draw(4).values, ([2, 3, 9], [3, 3, 2], [3])), scale=20)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "options"),
+    [
+        (F.conv2d, ([1, 3, 5, 5], [4, 2, 3, 3]), {}),
+        (F.conv2d, ([1, 4, 5, 5], [3, 2, 3, 3]), {"groups": 2}),
+        (F.conv2d, ([1, 2, 2, 5], [4, 2, 3, 3]), {}),
+        (F.conv2d, ([1, 2, 0, 5], [4, 2, 1, 1]), {"padding": 1}),
+        (F.conv2d, ([1, 2, 5, 5], [4, 2, 3]), {}),
+        (F.conv2d, ([1, 2, 5, 5], [4, 2, 3, 3], [3]), {}),
+        (F.conv2d, ([1, 2, 5, 5], [4, 2, 3, 3]), {"stride": 0}),
+        (F.conv2d, ([1, 2, 5, 5], [4, 2, 3, 3]), {"padding": -1}),
+        (F.conv2d, ([1, 2, 5, 5], [4, 2, 3, 3]), {"dilation": (1, 1, 1)}),
+        (F.conv_transpose2d, ([1, 2, 5, 5], [2, 2, 3, 3]), {"output_padding": 1}),
+        (F.conv_transpose2d, ([1, 2, 2, 2], [2, 2, 1, 1]), {"padding": 2}),
+    ],
+)
+def test_bad_arguments(function, shapes, options):
+    check_raises(function, *map(torch.ones, shapes), **options)
+
+
+def test_bad_dtypes():
+    check_raises(F.conv1d, torch.ones(1, 2, 5), torch.ones(4, 2, 3).half())
