@@ -1,10 +1,12 @@
 """Fused attention, against PyTorch's CPU in float64."""
 
+import copy
 import math
 
 import pytest
 import torch
 from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attention
 
@@ -196,3 +198,68 @@ def test_shapes_that_do_not_match(shapes):
 
 def test_heads_that_do_not_divide():
     check_raises(attention, *operands(5, 6, heads=3), enable_gqa=True)
+
+
+def test_heads_that_differ_without_grouping():
+    check_raises(attention, *operands(5, 6, heads=4))
+
+
+@pytest.mark.usefixtures("allow_fallback")
+def test_gradients():
+    def gradients(*inputs):
+        inputs = [x.detach().requires_grad_() for x in inputs]
+        result = attention(*inputs, is_causal=True, enable_gqa=True)
+        return torch.autograd.grad(result, inputs, result.detach())
+
+    check(gradients, *operands(5, 6, heads=4), scale=8, strides=False)
+
+
+def check_module(module, call, *args):
+    """Checks `call(module, *args)` in inference, where PyTorch takes its own fused operators."""
+    for parameter in module.eval().parameters():
+        nn.init.normal_(parameter, std=0.3)
+    with torch.no_grad():
+        check(
+            lambda *a: call(copy.deepcopy(module).to(a[0].device), *a),
+            *args,
+            scale=8,
+            strides=False,
+        )
+
+
+PADDING = torch.arange(7) >= torch.tensor([[7], [4]])
+FUTURE = torch.ones(7, 7, dtype=torch.bool).triu(1)
+MASKS = pytest.mark.parametrize(
+    "masks", [(None, None), (None, PADDING), (FUTURE, PADDING)], ids=["none", "padding", "both"]
+)
+
+
+@MASKS
+@pytest.mark.parametrize("need_weights", [False, True])
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_multihead_attention(masks, need_weights, batch_first):
+    def call(module, x, mask, padding):
+        return module(x, x, x, padding, need_weights, mask)
+
+    x = torch.randn(2, 7, 16) if batch_first else torch.randn(7, 2, 16)
+    check_module(nn.MultiheadAttention(16, 2, batch_first=batch_first), call, x, *masks)
+
+
+@MASKS
+@pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])
+def test_encoder_layer(masks, norm_first, activation):
+    layer = nn.TransformerEncoderLayer(
+        16, 2, 24, activation=activation, batch_first=True, norm_first=norm_first
+    )
+    check_module(layer, nn.Module.__call__, torch.randn(2, 7, 16), *masks)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_encoder_with_padding():
+    """PyTorch leaves open what the padded positions hold."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 24, batch_first=True), 2)
+
+    def call(module, x, padding):
+        return module(x, src_key_padding_mask=padding) * ~padding[..., None]
+
+    check_module(encoder, call, torch.randn(2, 7, 16), PADDING)

@@ -28,7 +28,8 @@ std::int64_t workgroups(const AttentionSizes& sizes, int rows) {
 
 AttentionTiling vector_tiling(const AttentionSizes& sizes, const gpu::Capabilities& device) {
   const int chunk = kVectorBytes / size_of(sizes.dtype);
-  const int lanes = power_of_two_above(ceil_div(std::max(sizes.head, sizes.value), chunk));
+  const int lanes =
+      std::max(4, power_of_two_above(ceil_div(std::max(sizes.head, sizes.value), chunk)));
   const bool shuffles = device.subgroups && lanes <= device.subgroup_size;
   int threads = shuffles && device.max_threads >= 256 ? 256 : kBaseThreads;
   int rows = std::min(power_of_two_above(sizes.rows), 4);
