@@ -63,13 +63,13 @@ def test_fork_and_then_exit_with_work_in_flight():
             with pytest.raises(RuntimeError, match="fork"):
                 torch.empty(3, device="vulkan")
             del kept
-            sys.exit()
+            os._exit(0)  # as multiprocessing does: drivers' exit handlers fail in a child
         assert os.waitpid(child, 0)[1] == 0
         assert kept[5].item() == 5
         cycle = [kept[::2].clone() for _ in range(100)]
         cycle.append(cycle)
     """
-    run_python(script, PUMICE_VALIDATE="")  # the layer's own exit handler hangs in a child
+    run_python(script)
 
 
 def test_out_of_memory_and_recovery():
