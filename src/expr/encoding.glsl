@@ -74,7 +74,7 @@ uint encode_pair_float16(float low, float high) {
 }
 #endif
 
+// Drivers delete a conversion that is undone at once. Moving the sign by hand hides this one.
 float narrow_float16(float x) {
-  precise float rounded = decode_float16(encode_float16(x));
-  return rounded;
+  return decode_float16(encode_float16(abs(x)) | uvec2((floatBitsToUint(x) >> 16) & 0x8000, 0));
 }

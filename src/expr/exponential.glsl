@@ -125,12 +125,12 @@ float math_log10(float x) { return log_times(x, vec2(0.4342945, -1.010305e-08));
 float power_of_magnitude(float x, float y) {
   vec2 logarithm = extended_log(x);
   vec2 exponent = extended_product(vec2(with_log_edges(x, logarithm.x), logarithm.y), vec2(y, 0));
-  if (abs(exponent.x) > 104.0) return exponent.x > 0 ? kInfinity : 0.0;
   vec2 rest;
   float scale = reduce_for_exp(exponent.x, rest);
   precise float tail = rest.y + exponent.y;
   precise float power = (1.0 + (rest.x + (tail + exp_curvature(rest.x + tail)))) * scale;
-  return exponent.x < -88.0 ? exp_of_sum(exponent.x, exponent.y) : power;
+  if (exponent.x > 89.0) return kInfinity;
+  return exponent.x < -88.0 ? 0.0 : power;
 }
 
 float math_pow(float x, float y) {

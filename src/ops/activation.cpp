@@ -20,7 +20,7 @@ Expr clamped(const Expr& x, const Expr& low, const Expr& high) {
 
 Value relu(const Value& self) {
   check(self.dtype() != DType::Bool, "bool inputs are not supported");
-  return elementwise(self.dtype(), [](const Expr& x) { return where(x < 0, 0, x); }, self);
+  return elementwise(self.dtype(), [](const Expr& x) { return maximum(x, 0); }, self);
 }
 
 Value hardtanh(Graph& graph, const Value& self, const Scalar& low, const Scalar& high) {

@@ -74,8 +74,10 @@ Value divide_and_round(const Value& self, const Value& other,
   if (!mode) return divide(self, other);
   if (*mode == "floor") return floor_divide(self, other);
   check(*mode == "trunc", "rounding_mode must be None, 'trunc' or 'floor', got '{}'", *mode);
-  const auto quotient = [](const Expr& a, const Expr& b) { return trunc(a / b); };
-  return elementwise(promoted(NoBool, {self, other}), quotient, self, other);
+  const DType dtype = promoted(NoBool, {self, other});
+  // PyTorch rounds the quotient to the dtype first.
+  const auto whole = [&](const Expr& a, const Expr& b) { return trunc(widen(cast(a / b, dtype))); };
+  return elementwise(dtype, whole, self, other);
 }
 
 Value power(const Value& base, const Value& exponent) {

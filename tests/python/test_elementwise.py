@@ -45,9 +45,10 @@ def draw_operands(draw, name):
     return [draw.tensor(s, dtype if draw.random() < 0.6 else draw.choice(dtypes)) for s in shapes]
 
 
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", OPERATORS)
-def test_any_shapes_strides_and_dtypes(name):
-    draw = Draw(name)
+def test_any_shapes_strides_and_dtypes(name, seed):
+    draw = Draw(f"{name} {seed}")
     operands = draw_operands(draw, name)
     draw.shuffle(operands)
     check(getattr(aten, name), *operands)
@@ -66,16 +67,13 @@ def test_out(draw):
     name = draw.choice(list(OPERATORS))
     operands = draw_operands(draw, name)
     result = getattr(aten, name)(*operands)
-    out = draw.choice([draw.tensor(result.shape, result.dtype), result.new_empty(0)])
-    is_resized = out.shape != result.shape
-    if is_resized:
-        check(
-            lambda *x: getattr(aten, name)(*x, out=x[0].new_empty(0, dtype=out.dtype)),
-            *operands,
-            strides=False,
-        )
-    else:
-        check(getattr(aten, name), *operands, out=out)
+    check(getattr(aten, name), *operands, out=draw.tensor(result.shape, result.dtype))
+    check(
+        lambda out, *x: getattr(aten, name)(*x, out=out.new_empty(0)),
+        result,
+        *operands,
+        strides=False,
+    )
 
 
 @seeds(24)
@@ -161,6 +159,14 @@ def test_scalars_keep_their_value():
 def test_comparisons_round_scalars_to_the_tensors_dtype():
     check(lambda x: (x == 0.1, x >= 2049), torch.tensor([0.1, 2048.0, 3.0]).half())
     check(lambda x: x < 300, torch.tensor([43, 44, 45], dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_rounding_inside_an_expression_is_kept(dtype):
+    x, y = (torch.randn(2, 1000) * torch.tensor([[100], [1]])).to(dtype)
+    check(torch.fmod, x, 2.7, scale=0)
+    check(torch.fmod, torch.arange(2000, 3000), y, scale=0)
+    check(torch.div, x, y, rounding_mode="trunc", scale=0)
 
 
 def test_new_scalars_compile_nothing():

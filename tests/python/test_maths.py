@@ -84,7 +84,6 @@ def test_pow_is_accurate_for_huge_results():
 
 
 def test_fmod_is_exact():
-    # The CPU's vector form overflows where the quotient does, which float64 avoids.
     assert_within_ulps(torch.fmod, pairs(), 0)
 
 
@@ -162,6 +161,7 @@ def test_float64_is_never_narrowed():
     check(torch.sqrt, a, scale=0.01)
     check(lambda x: x * 0.1, a, scale=0)
     x = integers(torch.int64)[0]
+    check(torch.fmod, torch.randn(99) * 100, torch.tensor(2.7, dtype=torch.float64), scale=0)
     check(torch.Tensor.double, x, scale=0)
     check(torch.Tensor.long, x.double() / 3)
 
