@@ -2,20 +2,22 @@
 #include "gpu/context.h"
 
 #include <algorithm>
+#include <tuple>
 
-#include "base/error.h"
 #include "gpu/instance.h"
 
 namespace pumice::gpu {
 namespace {
 
+// A queue without graphics answers sooner, and does not hold up the desktop.
 std::uint32_t find_queue_family(vk::PhysicalDevice physical) {
+  using enum vk::QueueFlagBits;
   const auto families = physical.getQueueFamilyProperties();
-  const auto found = std::ranges::find_if(families, [](const vk::QueueFamilyProperties& family) {
-    return static_cast<bool>(family.queueFlags & vk::QueueFlagBits::eCompute);
+  const auto best = std::ranges::max_element(families, {}, [](const auto& family) {
+    const auto has = [&](vk::QueueFlags flag) { return (family.queueFlags & flag) == flag; };
+    return std::tuple(has(eCompute), has(eSparseBinding), !has(eGraphics));
   });
-  check(found != families.end(), Fault::Device, "the device has no compute queue");
-  return found - families.begin();
+  return best - families.begin();
 }
 
 VmaAllocator create_allocator(vk::PhysicalDevice physical, vk::Device device, bool memory_budget) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/stats.h"
+#include "gpu/context.h"
 #include "gpu/fork.h"
 #include "gpu/memory.h"
 #include "gpu/staging.h"
@@ -12,6 +13,14 @@
 
 namespace pumice::gpu {
 namespace {
+
+using Grid = std::array<std::uint32_t, 3>;
+
+void check_grid(const Grid& grid, const Grid& most) {
+  check(grid[0] <= most[0] && grid[1] <= most[1] && grid[2] <= most[2], Fault::Unsupported,
+        "a grid of {} x {} x {} workgroups passes this GPU's limit of {} x {} x {}", grid[0],
+        grid[1], grid[2], most[0], most[1], most[2]);
+}
 
 void check_within_buffer(const Span& span) {
   check(span.offset <= span.buffer->size && span.size <= span.buffer->size - span.offset,
@@ -56,15 +65,18 @@ struct Stream::Parts {
   Submitter& submitter;
   Staging staging;
   FaultRecord fault;
+  Grid largest_grid;
 };
 
 Stream::Stream(Context& context, Submitter& submitter)
-    : parts_(new Parts{submitter, {context, submitter}, FaultRecord(context)}) {}
+    : parts_(new Parts{
+          submitter, {context, submitter}, FaultRecord(context), context.traits.largest_grid}) {}
 
 Stream::~Stream() = default;
 
 void Stream::launch(const Dispatch& dispatch) {
   check_not_forked();
+  check_grid(dispatch.grid, parts_->largest_grid);
   parts_->submitter.add(dispatch);
   ++stats().dispatches;
 }

@@ -143,6 +143,11 @@ TEST(Stream, RefusesACopyPastTheBuffer) {
   EXPECT_THAT([&] { read(word(buffer, 1)); }, ThrowsMessage<Error>(HasSubstr("of 6 bytes")));
 }
 
+TEST(Stream, RefusesAGridPastTheLimit) {
+  const auto launch = [] { stream().launch({&pipeline(kStep), {~0U, ~0U, ~0U}}); };
+  EXPECT_THAT(launch, ThrowsMessage<Error>(HasSubstr("workgroups")));
+}
+
 TEST(Stream, RunsALongChainInOrder) { expect_chain_runs_in_order(5000, 8); }
 
 TEST(Stream, RunsAChainOfLargeWorkInOrder) { expect_chain_runs_in_order(100, 1 << 30); }
