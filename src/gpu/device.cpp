@@ -35,7 +35,7 @@ struct Device::Parts {
   Pipelines pipelines{context};
   Queue queue{context};
   Submitter submitter{queue};
-  Stream stream{context, submitter};
+  Stream stream{context, pipelines, submitter};
   Allocator allocator{memory_source(context, submitter, devices()[index].memory_bytes)};
 };
 

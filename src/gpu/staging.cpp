@@ -1,19 +1,27 @@
 #include "gpu/staging.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <future>
 #include <thread>
 #include <vector>
 
+#include "base/hash.h"
+#include "base/shader_files.h"
 #include "base/shape.h"
 #include "gpu/allocator.h"
+#include "gpu/pipelines.h"
 
 namespace pumice::gpu {
 namespace {
 
 // A smaller share does not repay starting a thread.
 constexpr std::uint64_t kLeastShare = 2 << 20;
+
+// Up to this size a kernel copies, since a change between kernels and copy commands stalls the GPU.
+constexpr std::uint64_t kLargestKernelCopy = 64 << 10;
+constexpr std::uint32_t kCopyThreads = 128;  // as in copy_words.glsl
 
 // Up to `size` bytes of a span, from `offset` on.
 Span part(const Span& span, std::uint64_t offset, std::uint64_t size) {
@@ -23,6 +31,12 @@ Span part(const Span& span, std::uint64_t offset, std::uint64_t size) {
 Place place_of(const Span& span) {
   const Memory& memory = Allocator::memory_of(*span.buffer);
   return {memory.handle, span.address() - memory.address};
+}
+
+const Pipeline& copy_kernel(Pipelines& pipelines) {
+  static constexpr std::string_view kPath = "gpu/copy_words.glsl";
+  return pipelines.get((Hasher() << kPath).digest(),
+                       [] { return ShaderSource{"copy_words", std::string(shader_file(kPath))}; });
 }
 
 }  // namespace
@@ -69,11 +83,10 @@ void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) 
       ring.used = 0;
       submitter_.wait(ring.last_use[ring.chunk]);
     }
-    const Place staged{ring.memory->handle, ring.chunk * kChunkBytes + ring.used};
-    std::memcpy(ring.memory->mapped + staged.offset, from + done, piece.size);
+    const std::uint64_t offset = ring.chunk * kChunkBytes + ring.used;
+    std::memcpy(ring.memory->mapped + offset, from + done, piece.size);
     ring.used += round_up(piece.size, kBufferAlignment);
-    ring.last_use[ring.chunk] =
-        submitter_.add({place_of(piece), staged, piece.size}, {}, {&piece, 1});
+    ring.last_use[ring.chunk] = copy(Direction::Up, piece, ring, offset);
   }
 }
 
@@ -84,14 +97,35 @@ void Staging::download_through(Ring& ring, std::byte* to, const Span& from) {
     for (; requested < std::min(pieces, i + kChunks); ++requested) {
       const Span piece = part(from, requested * kChunkBytes, kChunkBytes);
       const std::size_t chunk = requested % kChunks;
-      const Place staged{ring.memory->handle, chunk * kChunkBytes};
-      ring.last_use[chunk] = submitter_.add({staged, place_of(piece), piece.size}, {&piece, 1}, {});
+      ring.last_use[chunk] = copy(Direction::Down, piece, ring, chunk * kChunkBytes);
       submitter_.submit(ring.last_use[chunk]);
     }
     submitter_.wait(ring.last_use[i % kChunks]);
     std::memcpy(to + i * kChunkBytes, ring.memory->mapped + i % kChunks * kChunkBytes,
                 part(from, i * kChunkBytes, kChunkBytes).size);
   }
+}
+
+Ticket Staging::copy(Direction direction, const Span& span, const Ring& ring,
+                     std::uint64_t offset) {
+  const bool up = direction == Direction::Up;
+  // The ring's side needs no barrier, because the host waits before it reuses a chunk.
+  const std::span<const Span> reads(&span, up ? 0 : 1);
+  const std::span<const Span> writes(&span, up ? 1 : 0);
+  // A download may take the rest of its last word too: both the buffer and the chunk reserve it.
+  const bool in_words = span.offset % 4 == 0 && (span.size % 4 == 0 || !up);
+  if (!in_words || span.size > kLargestKernelCopy) {
+    const Place device = place_of(span);
+    const Place host{ring.memory->handle, offset};
+    return submitter_.add({up ? device : host, up ? host : device, span.size}, reads, writes);
+  }
+  const std::uint64_t host = ring.memory->address + offset;
+  const std::uint64_t count = ceil_div(span.size, 4);
+  const auto words = std::bit_cast<std::array<std::uint32_t, 6>>(
+      std::array{up ? span.address() : host, up ? host : span.address(), count});
+  const auto groups = static_cast<std::uint32_t>(ceil_div(count, kCopyThreads));
+  return submitter_.add(
+      {&copy_kernel(pipelines_), {groups, 1, 1}, words, reads, writes, span.size});
 }
 
 }  // namespace pumice::gpu

@@ -14,7 +14,8 @@ namespace pumice::gpu {
 
 class Staging {
  public:
-  Staging(Context& context, Submitter& submitter) : context_(context), submitter_(submitter) {}
+  Staging(Context& context, Pipelines& pipelines, Submitter& submitter)
+      : context_(context), pipelines_(pipelines), submitter_(submitter) {}
 
   void upload(const Span& to, const std::byte* from);
   void download(std::byte* to, const Span& from);
@@ -26,6 +27,8 @@ class Staging {
   // One core copies at a fraction of the speed of the bus, so a large transfer is shared out among
   // threads, each with a ring of its own.
   static constexpr std::size_t kRings = 8;
+
+  enum class Direction : std::uint8_t { Up, Down };
 
   struct Ring {
     std::mutex mutex;
@@ -41,8 +44,11 @@ class Staging {
   void share_out(Rings& rings, const Span& whole, const Transfer& transfer);
   void upload_through(Ring& ring, const Span& to, const std::byte* from);
   void download_through(Ring& ring, std::byte* to, const Span& from);
+  // Copies between `span` and the ring's bytes from `offset` on.
+  Ticket copy(Direction direction, const Span& span, const Ring& ring, std::uint64_t offset);
 
   Context& context_;
+  Pipelines& pipelines_;
   Submitter& submitter_;
   // Apart, so that no upload queues behind a download that is waiting for the GPU.
   Rings uploads_{};

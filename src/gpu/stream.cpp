@@ -68,9 +68,11 @@ struct Stream::Parts {
   Grid largest_grid;
 };
 
-Stream::Stream(Context& context, Submitter& submitter)
-    : parts_(new Parts{
-          submitter, {context, submitter}, FaultRecord(context), context.traits.largest_grid}) {}
+Stream::Stream(Context& context, Pipelines& pipelines, Submitter& submitter)
+    : parts_(new Parts{submitter,
+                       {context, pipelines, submitter},
+                       FaultRecord(context),
+                       context.traits.largest_grid}) {}
 
 Stream::~Stream() = default;
 

@@ -11,6 +11,7 @@
 namespace pumice::gpu {
 
 class Pipeline;
+class Pipelines;
 class Submitter;
 struct Context;
 
@@ -36,7 +37,7 @@ struct IndexFault {
 
 class Stream {
  public:
-  Stream(Context& context, Submitter& submitter);
+  Stream(Context& context, Pipelines& pipelines, Submitter& submitter);
   ~Stream();
 
   // Copies what it needs from `dispatch`. The work starts soon, with no further call.

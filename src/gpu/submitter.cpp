@@ -30,7 +30,7 @@ std::atomic<std::uint64_t> last_stamp = 0;
 Submitter::Submitter(Queue& queue)
     : queue_(queue), hazards_(!is_disabled("overlap")), worker_([this] { run_worker(); }) {}
 
-void Submitter::add(const Dispatch& dispatch) {
+Ticket Submitter::add(const Dispatch& dispatch) {
   check(dispatch.words.size() <= Batch::kMostWords, Fault::Unsupported,
         "a kernel takes at most {} words of parameters, got {}", Batch::kMostWords,
         dispatch.words.size());
@@ -38,7 +38,7 @@ void Submitter::add(const Dispatch& dispatch) {
                       static_cast<std::uint32_t>(dispatch.words.size())};
   Lock lock(mutex_);
   const Barrier barrier = hazards_.admit(Stage::Compute, dispatch.reads, dispatch.writes);
-  append(lock, {barrier, launch}, dispatch.words, dispatch.writes, dispatch.work);
+  return append(lock, {barrier, launch}, dispatch.words, dispatch.writes, dispatch.work);
 }
 
 Ticket Submitter::add(const Copy& copy, std::span<const Span> reads, std::span<const Span> writes) {

@@ -25,8 +25,9 @@ class Submitter {
   explicit Submitter(Queue& queue);
   ~Submitter() { stop(); }
 
-  void add(const Dispatch& dispatch);
-  // `reads` and `writes` are the copy's ends in device memory. Returns the batch that holds it.
+  // Each returns the batch that holds the command.
+  Ticket add(const Dispatch& dispatch);
+  // `reads` and `writes` are the copy's ends in device memory.
   Ticket add(const Copy& copy, std::span<const Span> reads, std::span<const Span> writes);
 
   // These submit, on the calling thread, whatever is still pending up to the ticket.
