@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+
 from oracle import DEVICE, DTYPES, FLOATS, INTEGERS, Draw, check, check_raises, counted, seeds
 
 aten = torch.ops.aten

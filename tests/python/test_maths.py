@@ -1,10 +1,11 @@
-"""The maths library over the whole range: accuracy, special values, rounding and 64-bit integers."""
+"""The maths library over the whole range: accuracy, special values, rounding and int64."""
 
 import itertools
 import math
 
 import pytest
 import torch
+
 from oracle import DEVICE, DTYPES, Draw, check, needs_float64
 
 INF, NAN = math.inf, math.nan
