@@ -66,7 +66,7 @@ void Call::add_tensor(const at::TensorBase& tensor, bool is_written) {
   }
   device_ = device.index();
   signature.tensor(supported_dtype(tensor.scalar_type()), tensor.sizes(), tensor.strides(),
-                   span_of(tensor), is_written);
+                   span_of(tensor), {is_written});
 }
 
 void Call::add_host_tensor(const at::TensorBase& tensor, bool is_written) {

@@ -130,7 +130,7 @@ void add_bits(Call& call, const at::Tensor& tensor, bool is_written) {
   layout.sizes.push_back(parts);
   layout.strides.push_back(1);
   call.signature.tensor(dtype, as_ref(layout.sizes), as_ref(layout.strides), span_of(tensor),
-                        is_written);
+                        {is_written});
 }
 
 }  // namespace

@@ -6,11 +6,13 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/shape.h"
+
 namespace pumice {
 
 std::uint64_t hash_bytes(const void* data, std::size_t size, std::uint64_t seed = 0);
 
-// Digests a sequence of integers, enums and strings.
+// Digests a sequence of integers, enums, strings and lists of integers.
 class Hasher {
  public:
   template <class T>
@@ -23,6 +25,11 @@ class Hasher {
 
   Hasher& operator<<(std::string_view text) {
     digest_ = hash_bytes(text.data(), text.size(), digest_);
+    return *this;
+  }
+
+  Hasher& operator<<(const Ints& values) {
+    digest_ = hash_bytes(values.data(), values.size() * sizeof(std::int64_t), digest_);
     return *this;
   }
 

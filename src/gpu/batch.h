@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -32,9 +33,15 @@ struct Copy {
   std::uint64_t size;
 };
 
+struct Replay {
+  std::shared_ptr<const Recording> recording;
+  Place table;
+  std::size_t word_count;  // that go into the table first
+};
+
 struct Command {
   Barrier barrier;  // before it
-  std::variant<Launch, Copy> action;
+  std::variant<Launch, Copy, Replay> action;
 };
 
 struct Batch {
@@ -45,7 +52,7 @@ struct Batch {
 
   Ticket ticket = 0;
   std::vector<Command> commands;
-  std::vector<std::uint32_t> words;  // of each launch in turn
+  std::vector<std::uint32_t> words;  // of each launch and replay in turn
   std::uint64_t work = 0;
 
   bool has_room(std::size_t more_words) const {

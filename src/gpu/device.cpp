@@ -79,6 +79,10 @@ MemoryStats Device::memory_stats() const { return parts_->allocator.stats(); }
 
 void Device::reset_peak_memory_stats() { parts_->allocator.reset_peaks(); }
 
+bool Device::has_pipeline(std::uint64_t key) { return parts_->pipelines.has(key); }
+
+const Context& Device::context() const { return parts_->context; }
+
 const Pipeline& Device::pipeline(std::uint64_t key, const std::function<ShaderSource()>& source) {
   check_not_forked();
   return parts_->pipelines.get(key, source);

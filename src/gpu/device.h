@@ -54,6 +54,10 @@ class Device {
   // The pipeline of this key. On its first use, `source` is called and compiled, through the disk
   // cache. Threads may compile different keys at once.
   const Pipeline& pipeline(std::uint64_t key, const std::function<ShaderSource()>& source);
+  bool has_pipeline(std::uint64_t key);
+
+  // For this folder alone.
+  const Context& context() const;
 
  private:
   explicit Device(int index);

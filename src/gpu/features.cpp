@@ -79,6 +79,7 @@ void Features::find_limits() {
   const vk::PhysicalDeviceProperties device = physical_.getProperties();
   const vk::PhysicalDeviceLimits& limits = device.limits;
   traits_.software = device.deviceType == vk::PhysicalDeviceType::eCpu;
+  traits_.timestamp_ns = limits.timestampComputeAndGraphics ? limits.timestampPeriod : 0;
   traits_.largest_grid = limits.maxComputeWorkGroupCount;
   traits_.driver_digest = (Hasher() << device.vendorID << device.deviceID << device.driverVersion
                                     << hash_bytes(device.pipelineCacheUUID.data(), vk::UuidSize))

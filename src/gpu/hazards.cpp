@@ -29,7 +29,7 @@ Barrier Hazards::needed(Stage stage, std::span<const Span> reads,
                         std::span<const Span> writes) const {
   if (!stage_) return Barrier::None;
   // A compute barrier orders nothing for a copy, and the ranges before it are forgotten.
-  if (stage != *stage_ || !overlap_) return Barrier::All;
+  if (stage != *stage_ || stage == Stage::Replay || !overlap_) return Barrier::All;
   const bool conflict = written_.overlaps(reads) || written_.overlaps(writes) ||
                         read_.overlaps(writes) || read_.size() + written_.size() > kMostRanges;
   if (!conflict) return Barrier::None;

@@ -10,7 +10,8 @@
 
 namespace pumice::gpu {
 
-enum class Stage : std::uint8_t { Compute, Transfer };
+// A replay declares no addresses, so nothing overlaps it.
+enum class Stage : std::uint8_t { Compute, Transfer, Replay };
 
 // Which earlier commands must finish, and be seen by which later ones.
 enum class Barrier : std::uint8_t { None, Compute, All };

@@ -35,15 +35,6 @@ struct Binaries {
   }
 };
 
-// Destroys a handle at the end of its scope.
-template <class Handle>
-struct Scoped {
-  vk::Device device;
-  Handle handle;
-
-  ~Scoped() { device.destroy(handle); }
-};
-
 vk::ResultValue<vk::Pipeline> create_pipeline(const Context& context,
                                               const std::vector<std::uint32_t>& spirv,
                                               vk::PipelineCache cache) {
@@ -73,6 +64,11 @@ const Pipeline& Pipelines::get(std::uint64_t key, const std::function<ShaderSour
   const std::scoped_lock building(pipeline.building_);
   if (!pipeline.handle_) pipeline.handle_ = build(source());
   return pipeline;
+}
+
+bool Pipelines::has(std::uint64_t key) {
+  const std::scoped_lock lock(mutex_);
+  return pipelines_.contains(key);
 }
 
 vk::Pipeline Pipelines::build(const ShaderSource& source) const {

@@ -29,6 +29,8 @@ class Pipelines {
       : context_(context), disk_(DiskCache::default_folder()) {}
 
   const Pipeline& get(std::uint64_t key, const std::function<ShaderSource()>& source);
+  // Whether it has been asked for.
+  bool has(std::uint64_t key);
 
  private:
   vk::Pipeline build(const ShaderSource& source) const;

@@ -7,13 +7,10 @@
 
 #include "base/shape.h"
 #include "base/stats.h"
-#include "gpu/pipelines.h"
+#include "gpu/commands.h"
 
 namespace pumice::gpu {
 namespace {
-
-using Access = vk::AccessFlagBits;
-using Stages = vk::PipelineStageFlagBits;
 
 // Waking from a blocking wait adds about 20 us, which stops mattering after this long.
 constexpr std::chrono::milliseconds kPollingTime{2};
@@ -22,72 +19,43 @@ constexpr std::uint64_t kParameterAlignment = 64;
 constexpr std::uint64_t kSlotParameterBytes =
     4 * Batch::kMostWords + kParameterAlignment * Batch::kMostCommands;
 
-// Writes one batch into a command buffer.
-class Recorder {
- public:
-  Recorder(const Context& context, vk::CommandBuffer commands, const std::uint32_t* words,
-           const Memory& parameters, std::uint64_t parameter_offset)
-      : context_(context),
-        commands_(commands),
-        words_(words),
-        parameters_(parameters),
-        parameter_offset_(parameter_offset) {}
+// vkCmdUpdateBuffer's limit.
+constexpr std::size_t kMostUpdateWords = 16384;
+
+vk::Buffer buffer_of(const Place& place) { return {std::bit_cast<VkBuffer>(place.handle)}; }
+
+// Writes the commands of one batch.
+struct Recorder {
+  CommandWriter writer;
+  const std::uint32_t* words;
+  const Memory& parameters;
+  std::uint64_t parameter_offset;
 
   void operator()(const Launch& launch) {
-    if (std::exchange(bound_, launch.pipeline) != launch.pipeline) {
-      commands_.bindPipeline(vk::PipelineBindPoint::eCompute, launch.pipeline->handle());
+    const std::span push(std::exchange(words, words + launch.word_count), launch.word_count);
+    if (std::cmp_less_equal(push.size(), writer.context().capabilities.push_words)) {
+      return writer.dispatch(*launch.pipeline, launch.grid, push);
     }
-    const std::uint32_t bytes = 4 * launch.word_count;
-    if (std::cmp_greater(launch.word_count, context_.capabilities.push_words)) {
-      std::memcpy(parameters_.mapped + parameter_offset_, words_, bytes);
-      const std::uint64_t address = parameters_.address + parameter_offset_;
-      push(&address, sizeof address);
-      parameter_offset_ += round_up(bytes, kParameterAlignment);
-    } else if (bytes > 0) {
-      push(words_, bytes);
-    }
-    words_ += launch.word_count;
-    commands_.dispatch(launch.grid[0], launch.grid[1], launch.grid[2]);
+    std::memcpy(parameters.mapped + parameter_offset, push.data(), push.size_bytes());
+    writer.dispatch(*launch.pipeline, launch.grid, words_of(parameters.address + parameter_offset));
+    parameter_offset += round_up(push.size_bytes(), kParameterAlignment);
   }
 
   void operator()(const Copy& copy) const {
-    commands_.copyBuffer(vk::Buffer(std::bit_cast<VkBuffer>(copy.from.handle)),
-                         vk::Buffer(std::bit_cast<VkBuffer>(copy.to.handle)),
-                         vk::BufferCopy{copy.from.offset, copy.to.offset, copy.size});
+    writer.buffer().copyBuffer(buffer_of(copy.from), buffer_of(copy.to),
+                               vk::BufferCopy{copy.from.offset, copy.to.offset, copy.size});
   }
 
-  void place(Barrier barrier) const {
-    if (barrier == Barrier::Compute) {
-      place(Stages::eComputeShader, Access::eShaderWrite, Stages::eComputeShader,
-            Access::eShaderRead | Access::eShaderWrite);
-    } else if (barrier == Barrier::All) {
-      place(kBothStages, kBothWrites, kBothStages,
-            kBothWrites | Access::eShaderRead | Access::eTransferRead);
+  void operator()(const Replay& replay) {
+    for (std::size_t done = 0; done < replay.word_count; done += kMostUpdateWords) {
+      const std::size_t count = std::min(replay.word_count - done, kMostUpdateWords);
+      writer.buffer().updateBuffer(buffer_of(replay.table), replay.table.offset + 4 * done,
+                                   4 * count, words + done);
     }
+    words += replay.word_count;
+    writer.place(Barrier::All);
+    writer.execute(*replay.recording);
   }
-
-  void show_to_host() const { place(kBothStages, kBothWrites, Stages::eHost, Access::eHostRead); }
-
- private:
-  static constexpr auto kBothStages = Stages::eComputeShader | Stages::eTransfer;
-  static constexpr auto kBothWrites = Access::eShaderWrite | Access::eTransferWrite;
-
-  void push(const void* data, std::uint32_t bytes) const {
-    commands_.pushConstants(context_.layout, vk::ShaderStageFlagBits::eCompute, 0, bytes, data);
-  }
-
-  void place(vk::PipelineStageFlags earlier, vk::AccessFlags writes, vk::PipelineStageFlags later,
-             vk::AccessFlags accesses) const {
-    const vk::MemoryBarrier barrier{.srcAccessMask = writes, .dstAccessMask = accesses};
-    commands_.pipelineBarrier(earlier, later, {}, barrier, {}, {});
-  }
-
-  const Context& context_;
-  vk::CommandBuffer commands_;
-  const std::uint32_t* words_;
-  const Memory& parameters_;
-  std::uint64_t parameter_offset_;
-  const Pipeline* bound_ = nullptr;
 };
 
 }  // namespace
@@ -112,7 +80,7 @@ Queue::Queue(Context& context)
 
 void Queue::submit(const Batch& batch) {
   wait_for_room(batch.ticket);
-  const Slot& slot = slots_[batch.ticket % kMostInFlight];
+  Slot& slot = slots_[batch.ticket % kMostInFlight];
   record(batch, slot);
 
   const vk::TimelineSemaphoreSubmitInfo signal{.signalSemaphoreValueCount = 1,
@@ -151,17 +119,21 @@ bool Queue::has_finished(Ticket ticket) {
   return true;
 }
 
-void Queue::record(const Batch& batch, const Slot& slot) const {
+void Queue::record(const Batch& batch, Slot& slot) const {
   must(context_.device.resetCommandPool(slot.pool), "reset a command buffer");
   must(slot.commands.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit}),
        "record commands");
-  Recorder recorder(context_, slot.commands, batch.words.data(), *parameters_,
-                    slot.parameter_offset);
+  Recorder recorder{
+      {context_, slot.commands}, batch.words.data(), *parameters_, slot.parameter_offset};
+  slot.recordings.clear();
   for (const Command& command : batch.commands) {
-    recorder.place(command.barrier);
+    recorder.writer.place(command.barrier);
     std::visit(recorder, command.action);
+    if (const auto* replay = std::get_if<Replay>(&command.action)) {
+      slot.recordings.push_back(replay->recording);
+    }
   }
-  recorder.show_to_host();
+  recorder.writer.show_to_host();
   must(slot.commands.end(), "record commands");
 }
 

@@ -34,9 +34,10 @@ class Queue {
     vk::CommandPool pool;
     vk::CommandBuffer commands;
     std::uint64_t parameter_offset;
+    std::vector<std::shared_ptr<const Recording>> recordings{};
   };
 
-  void record(const Batch& batch, const Slot& slot) const;
+  void record(const Batch& batch, Slot& slot) const;
   void block_until(Ticket ticket);
 
   Context& context_;

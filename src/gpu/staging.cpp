@@ -28,11 +28,6 @@ Span part(const Span& span, std::uint64_t offset, std::uint64_t size) {
   return {span.buffer, span.offset + offset, std::min(size, span.size - offset)};
 }
 
-Place place_of(const Span& span) {
-  const Memory& memory = Allocator::memory_of(*span.buffer);
-  return {memory.handle, span.address() - memory.address};
-}
-
 const Pipeline& copy_kernel(Pipelines& pipelines) {
   static constexpr std::string_view kPath = "gpu/copy_words.glsl";
   return pipelines.get((Hasher() << kPath).digest(),
@@ -40,6 +35,11 @@ const Pipeline& copy_kernel(Pipelines& pipelines) {
 }
 
 }  // namespace
+
+Place place_of(const Span& span) {
+  const Memory& memory = Allocator::memory_of(*span.buffer);
+  return {memory.handle, span.address() - memory.address};
+}
 
 // Calls transfer(ring, share, offset of the share) for shares that cover `whole`, in parallel.
 template <class Transfer>

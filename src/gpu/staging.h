@@ -12,6 +12,8 @@
 
 namespace pumice::gpu {
 
+Place place_of(const Span& span);
+
 class Staging {
  public:
   Staging(Context& context, Pipelines& pipelines, Submitter& submitter)

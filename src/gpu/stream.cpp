@@ -8,6 +8,7 @@
 #include "gpu/context.h"
 #include "gpu/fork.h"
 #include "gpu/memory.h"
+#include "gpu/recording.h"
 #include "gpu/staging.h"
 #include "gpu/submitter.h"
 
@@ -81,6 +82,15 @@ void Stream::launch(const Dispatch& dispatch) {
   check_grid(dispatch.grid, parts_->largest_grid);
   parts_->submitter.add(dispatch);
   ++stats().dispatches;
+}
+
+void Stream::replay(std::shared_ptr<const Recording> recording,
+                    std::span<const std::uint32_t> table, std::span<const Span> writes) {
+  check_not_forked();
+  stats().dispatches += recording->size();
+  stats().barriers += recording->barriers();
+  const Place place = place_of(recording->table());
+  parts_->submitter.add(Replay{std::move(recording), place, table.size()}, table, writes);
 }
 
 void Stream::upload(const Span& to, const void* from) {

@@ -12,6 +12,7 @@ namespace pumice::gpu {
 
 class Pipeline;
 class Pipelines;
+class Recording;
 class Submitter;
 struct Context;
 
@@ -42,6 +43,10 @@ class Stream {
 
   // Copies what it needs from `dispatch`. The work starts soon, with no further call.
   void launch(const Dispatch& dispatch);
+
+  // Runs a recording after all earlier work, and before all later work. `writes` are only stamped.
+  void replay(std::shared_ptr<const Recording> recording, std::span<const std::uint32_t> table,
+              std::span<const Span> writes);
 
   // `from` may be reused as soon as this returns.
   void upload(const Span& to, const void* from);

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "base/stats.h"
 #include "gpu/queue.h"
+#include "gpu/recording.h"
 
 namespace pumice::gpu {
 namespace {
@@ -47,6 +48,14 @@ Ticket Submitter::add(const Copy& copy, std::span<const Span> reads, std::span<c
                 copy.size);
 }
 
+void Submitter::add(Replay replay, std::span<const std::uint32_t> table,
+                    std::span<const Span> writes) {
+  // A whole plan is always worth submitting at once.
+  const std::uint64_t work = std::max(replay.recording->work(), kLargeWork);
+  Lock lock(mutex_);
+  append(lock, {hazards_.admit(Stage::Replay, {}, {}), std::move(replay)}, table, writes, work);
+}
+
 Ticket Submitter::append(Lock& lock, const Command& command, std::span<const std::uint32_t> words,
                          std::span<const Span> writes, std::uint64_t work) {
   if (!open_.has_room(words.size())) close_batch();
@@ -81,7 +90,6 @@ void Submitter::close_batch() {
     spare_.pop_back();
   }
   next.ticket = open_.ticket + 1;
-  next.commands.clear();
   next.words.clear();
   next.work = 0;
   closed_.push_back(std::exchange(open_, std::move(next)));
@@ -105,6 +113,7 @@ void Submitter::submit(Ticket ticket) {
       throw;
     }
     submitted_ = batch.ticket;
+    batch.commands.clear();
     lock.lock();
     spare_.push_back(std::move(batch));
   }

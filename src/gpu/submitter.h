@@ -29,6 +29,7 @@ class Submitter {
   Ticket add(const Dispatch& dispatch);
   // `reads` and `writes` are the copy's ends in device memory.
   Ticket add(const Copy& copy, std::span<const Span> reads, std::span<const Span> writes);
+  void add(Replay replay, std::span<const std::uint32_t> table, std::span<const Span> writes);
 
   // These submit, on the calling thread, whatever is still pending up to the ticket.
   void submit(Ticket ticket);

@@ -26,4 +26,13 @@ T must(vk::ResultValue<T> outcome, const char* action) {
   return std::move(outcome.value);
 }
 
+// Destroys a handle at the end of its scope.
+template <class Handle>
+struct Scoped {
+  vk::Device device;
+  Handle handle;
+
+  ~Scoped() { device.destroy(handle); }
+};
+
 }  // namespace pumice::gpu

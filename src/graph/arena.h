@@ -11,9 +11,10 @@ namespace pumice::graph {
 struct Arena {
   std::vector<std::uint64_t> offsets;  // by buffer
   std::uint64_t bytes = 0;
+  std::uint64_t peak_live_bytes = 0;
 };
 
-// Buffers from `first` on share memory when no launch finds both alive.
-Arena place_buffers(const kernels::Launches& launches, kernels::BufferId first);
+// Buffers from `first` on are placed. If `share`, two may overlap when no wave finds both alive.
+Arena place_buffers(const kernels::Launches& launches, kernels::BufferId first, bool share);
 
 }  // namespace pumice::graph

@@ -14,6 +14,10 @@ class Attention final : public Primitive {
  public:
   Attention(double scale, bool causal) : scale_(scale), causal_(causal) {}
 
+  void describe(Hasher& hasher) const override {
+    hasher << "attention" << std::bit_cast<std::uint64_t>(scale_) << causal_;
+  }
+
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     const kernels::Body* mask = inputs.size() > 3 ? &inputs[3] : nullptr;

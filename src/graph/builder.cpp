@@ -39,10 +39,6 @@ Dims shared_order(const Values& inputs) {
 
 }  // namespace
 
-bool is_computed(const Node& node) {
-  return !node.as<Input>() && !node.as<Parameter>() && !node.as<Number>() && !node.as<Iota>();
-}
-
 Value map_all(const Values& inputs, const std::function<Expr(std::span<const Expr>)>& function) {
   Shape sizes;
   for (const Value& input : inputs) sizes = broadcast_shapes(sizes, input.sizes());
@@ -66,6 +62,11 @@ Value copy(const Value& x) { return copy(x, shared_order({x})); }
 
 Value arranged(const Value& x, const Dims& order) {
   return x.layout.permuted(order).is_contiguous() ? x : copy(x, order);
+}
+
+Value packed(const Value& weight, const Dims& order) {
+  const bool folds = weight.graph().passes().folding && weight.node->is_steady;
+  return folds && !weight.layout.is_expanded() ? arranged(weight, order) : weight;
 }
 
 Value contiguous(const Value& x) { return arranged(x, all_dims(x.rank())); }
@@ -143,14 +144,26 @@ Value assemble(DType dtype, const Layout& layout, const Values& pieces,
   return pieces[0].graph().add(dtype, layout, Assemble{std::move(regions)}, std::move(inputs));
 }
 
+Value update(const Value& base, const Layout& start, const Value& value, const Values& indices,
+             Gather steps) {
+  const Layout& whole = base.node->layout;
+  if (indices.empty() && start.is_dense() && start.numel() == whole.numel()) {
+    return copy(value, start.order()).with(base.layout);
+  }
+  Values inputs{base.with(whole), expand(value, start.sizes)};
+  for (const Value& index : indices) inputs.push_back(expand(index, start.sizes));
+  const Assemble assemble{{whole, start}, std::move(steps)};
+  return base.graph().add(base.dtype(), whole, assemble, std::move(inputs)).with(base.layout);
+}
+
 Value kernel(std::shared_ptr<const Primitive> primitive, const Values& inputs, DType dtype,
              const Layout& layout) {
   return inputs[0].graph().add(dtype, layout, Kernel{std::move(primitive)}, inputs);
 }
 
 Value extra_output(const Value& result, DType dtype, const Layout& layout) {
-  Value extra = result.graph().add(dtype, layout, Extra{});
-  std::get<Kernel>(result.node->operation).extras.push_back(extra.node);
+  Value extra = result.graph().add(dtype, layout, Extra{result.node});
+  std::get<Kernel>(result.node->operation).extra = extra.node;
   return extra;
 }
 

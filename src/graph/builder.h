@@ -15,9 +15,6 @@ namespace pumice::graph {
 
 using kernels::Reduction;
 
-// Whether kernels produce the node's elements, rather than the caller or thin air.
-bool is_computed(const Node& node);
-
 // An expression over the broadcast inputs. The result's dims nest as theirs do, as in PyTorch.
 Value map_all(const Values& inputs, const std::function<Expr(std::span<const Expr>)>& function);
 
@@ -40,6 +37,8 @@ Value copy(const Value& x, const Dims& order);
 Value copy(const Value& x);
 // The value itself if it is already laid out so, and otherwise a copy.
 Value arranged(const Value& x, const Dims& order);
+// The same if folding will make the copy ahead of time, and otherwise the value as it is.
+Value packed(const Value& weight, const Dims& order);
 Value contiguous(const Value& x);
 // A view if strides allow one, and otherwise a view of a copy.
 Value reshape(const Value& x, const Shape& sizes);
@@ -71,10 +70,15 @@ Value gather(const Value& start, const Values& indices, Gather steps);
 Value assemble(DType dtype, const Layout& layout, const Values& pieces,
                std::vector<Layout> regions);
 
+// A new version of `base`'s node, with `value` in the region that `start` views. Indices displace
+// that region as in `gather`. Gives the view of it that `base` is of the old one.
+Value update(const Value& base, const Layout& start, const Value& value, const Values& indices = {},
+             Gather steps = {});
+
 // Applies a primitive. `dtype` is widened: round the result with `cast`, which fuses into it.
 Value kernel(std::shared_ptr<const Primitive> primitive, const Values& inputs, DType dtype,
              const Layout& layout);
-// The next further output of what `kernel` has just returned.
+// The second output of what `kernel` has just returned.
 Value extra_output(const Value& result, DType dtype, const Layout& layout);
 
 }  // namespace pumice::graph

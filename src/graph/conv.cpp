@@ -13,6 +13,11 @@ class Convolution final : public Primitive {
  public:
   explicit Convolution(ConvGeometry geometry) : geometry_(std::move(geometry)) {}
 
+  void describe(Hasher& hasher) const override {
+    hasher << "convolution" << geometry_.stride << geometry_.padding << geometry_.dilation
+           << geometry_.transposed;
+  }
+
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     kernels::plan_convolution(launches, {geometry_, inputs[0], inputs[1], outputs[0]});

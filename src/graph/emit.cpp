@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "graph/storage.h"
 #include "kernels/map/map.h"
 #include "kernels/rows/rows.h"
 
@@ -11,36 +12,13 @@ namespace pumice::graph {
 namespace {
 
 using kernels::Body;
-using kernels::BufferId;
 using kernels::Operand;
 using State = Use::State;
 
-// The buffer of each node that is in memory.
-class Buffers {
- public:
-  Buffers(const Graph& graph, kernels::Launches& launches)
-      : launches_(launches), ids_(graph.nodes().size()) {
-    for (const Node& node : graph.nodes()) {
-      if (node.as<Input>()) of(node);
-    }
-    for (const Node* output : graph.outputs()) of(*output);
-  }
-
-  BufferId of(const Node& node) {
-    std::optional<BufferId>& id = ids_[node.id];
-    if (!id) id = launches_.add_buffer(node.layout.numel() * size_of(node.dtype));
-    return *id;
-  }
-
- private:
-  kernels::Launches& launches_;
-  std::vector<std::optional<BufferId>> ids_;
-};
-
 class BodyBuilder {
  public:
-  BodyBuilder(const Site& site, Buffers& buffers)
-      : site_(site), buffers_(buffers), exprs_(site.uses.size()), body_{site.sizes, site.origins} {}
+  BodyBuilder(const Site& site, Storage& storage)
+      : site_(site), storage_(storage), exprs_(site.uses.size()), body_{site.sizes, site.origins} {}
 
   Body build() && {
     for (const Use& use : site_.uses) {
@@ -50,7 +28,11 @@ class BodyBuilder {
     }
     for (const int value : site_.values) body_.values.push_back(expr(value));
     for (const auto& [target, value] : site_.stores) {
-      body_.stores.push_back({operand(site_.uses[target]), expr(value)});
+      const Use& use = site_.uses[target];
+      Operand to = operand(use);
+      if (!use.inputs.empty())
+        add_lookups(to, use.node->as<Assemble>()->scatter, use.inputs.begin());
+      body_.stores.push_back({std::move(to), expr(value)});
     }
     return std::move(body_);
   }
@@ -71,7 +53,7 @@ class BodyBuilder {
     } else if (node.as<Iota>()) {
       result.kind = Operand::Kind::Position;
     } else {
-      result.id = buffers_.of(node);
+      result.id = storage_.buffer(node);
     }
     if (const auto* input = node.as<Input>()) result.alignment = input->alignment;
     return result;
@@ -82,12 +64,16 @@ class BodyBuilder {
     return Expr::argument(std::ssize(body_.operands) - 1, body_.operands.back().dtype);
   }
 
+  void add_lookups(Operand& operand, const Gather& gather, auto index) {
+    for (const auto& [size, stride] : gather.steps) {
+      operand.lookups.push_back({expr(*index++), size, stride, gather.wraps});
+    }
+  }
+
   Expr computed(const Use& use) {
     if (const auto* gather = use.node->as<Gather>()) {
       Operand source = operand(site_.uses[use.inputs[0]]);
-      for (int i = 1; const Gather::Step& step : gather->steps) {
-        source.lookups.push_back({expr(use.inputs[i++]), step.size, step.stride, gather->wraps});
-      }
+      add_lookups(source, *gather, use.inputs.begin() + 1);
       return argument(std::move(source));
     }
     SmallVector<Expr, 3> inputs;
@@ -104,61 +90,61 @@ class BodyBuilder {
   }
 
   const Site& site_;
-  Buffers& buffers_;
+  Storage& storage_;
   std::vector<std::optional<Expr>> exprs_;  // by use
   Body body_;
 };
 
-// Whether two uses meet the same elements in the same order, each once.
-bool is_in_step(const Site& site, const Use& use, const Site& other_site, const Use& other) {
-  const Modes a = collapse(site.sizes, use.at.strides, all_dims(site.rank()));
-  const Modes b = collapse(other_site.sizes, other.at.strides, all_dims(other_site.rank()));
-  const auto same = [](Mode x, Mode y) {
-    return x.size == y.size && x.stride == y.stride && x.stride != 0;
+// The operators that have a part in a step.
+SmallVector<std::string_view, 4> operators_of(const Step& step) {
+  std::vector<const Node*> nodes;
+  const auto add = [&](const Site& site) {
+    for (const Use& use : site.uses) {
+      if (use.state != State::Loaded && use.state != State::Indexed) nodes.push_back(use.node);
+    }
   };
-  return use.node == other.node && use.at.offset == other.at.offset &&
-         std::ranges::equal(a, b, same);
-}
-
-// Whether a step could read what `writer` has already overwritten through `target`.
-bool reads_overwritten(const Step& step, const Step& writer, const Use& target) {
-  const auto site_reads = [&](const Site& site, bool may_be_in_step) {
-    return std::ranges::any_of(site.uses, [&](const Use& use) {
-      const auto* input = use.node->as<Input>();
-      if (input == nullptr || use.state == State::Target) return false;
-      if (use.node != target.node) return input->shadowed;
-      return !may_be_in_step || use.state == State::Indexed ||
-             !is_in_step(site, use, writer.site, target);
-    });
-  };
-  const auto input_reads = [&](const Site& site) {
-    return site_reads(site, &step == &writer && step.primitive->runs_in_place());
-  };
-  return site_reads(step.site, &step == &writer) || std::ranges::any_of(step.inputs, input_reads);
+  add(step.site);
+  std::ranges::for_each(step.inputs, add);
+  std::ranges::sort(nodes, {}, &Node::id);
+  SmallVector<std::string_view, 4> names;
+  for (const Node* node : nodes) {
+    const bool is_new = names.empty() || names.back() != node->origin;
+    if (is_new && !node->origin.empty()) names.push_back(node->origin);
+  }
+  return names;
 }
 
 class Emitter {
  public:
   Emitter(const Graph& graph, kernels::Launches& launches)
-      : launches_(launches), buffers_(graph, launches) {}
+      : launches_(launches), steps_(fuse(graph)), storage_(graph, steps_, launches) {
+    if (!graph.passes().replay) return;
+    for (const Node* input : graph.inputs()) {
+      launches.is_per_call.push_back(!input->as<Input>()->is_steady);
+    }
+    launches.is_per_call.resize(launches.buffer_bytes.size(), true);
+    launches.is_replayed = true;
+  }
 
-  void emit(const std::deque<Step>& steps) {
-    for (auto step = steps.begin(); step != steps.end(); ++step) {
-      Body body = build(step->site);
+  void emit() {
+    for (std::size_t s = 0; s < steps_.size(); ++s) {
+      Body body = build(steps_[s].site);
       for (std::size_t i = 0; i < body.stores.size(); ++i) {
-        const Use& target = step->site.uses[step->site.stores[i].target];
-        const auto is_hazard = [&](const Step& s) { return reads_overwritten(s, *step, target); };
-        if (target.node->as<Input>() && std::any_of(step, steps.end(), is_hazard)) {
+        if (storage_.overwrites_too_soon(steps_, s, steps_[s].site.stores[i])) {
           defer(body.sizes, body.stores[i].target);
         }
       }
-      plan(*step, std::move(body));
+      const std::size_t first = launches_.list.size();
+      plan(steps_[s], std::move(body));
+      for (kernels::Launch& launch : std::span(launches_.list).subspan(first)) {
+        launch.operators = operators_of(steps_[s]);
+      }
     }
     for (const Body& copy : deferred_) kernels::plan_map(launches_, copy);
   }
 
  private:
-  Body build(const Site& site) { return BodyBuilder(site, buffers_).build(); }
+  Body build(const Site& site) { return BodyBuilder(site, storage_).build(); }
 
   // Sends a store to scratch memory, which is copied to its target after every step.
   void defer(Shape sizes, Operand& target) {
@@ -181,19 +167,18 @@ class Emitter {
     std::vector<Body> inputs;
     std::vector<Body> outputs{std::move(body)};
     for (const Site& site : step.inputs) inputs.push_back(build(site));
-    for (const Site& site : step.extras) outputs.push_back(build(site));
+    if (step.extra) outputs.push_back(build(*step.extra));
     step.primitive->plan(launches_, inputs, outputs);
   }
 
   kernels::Launches& launches_;
-  Buffers buffers_;
+  std::deque<Step> steps_;
+  Storage storage_;
   std::vector<Body> deferred_;
 };
 
 }  // namespace
 
-void emit(const Graph& graph, const std::deque<Step>& steps, kernels::Launches& launches) {
-  Emitter(graph, launches).emit(steps);
-}
+void emit(const Graph& graph, kernels::Launches& launches) { Emitter(graph, launches).emit(); }
 
 }  // namespace pumice::graph

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph/builder.h"
-
 namespace pumice::graph {
 namespace {
 
@@ -41,7 +39,7 @@ struct Facts {
 
 class Fuser {
  public:
-  explicit Fuser(const Graph& graph) : facts_(graph.nodes().size()) {
+  explicit Fuser(const Graph& graph) : passes_(graph.passes()), facts_(graph.nodes().size()) {
     for (const Node& node : graph.nodes()) learn(node);
     for (const Node* output : graph.outputs()) facts_[output->id].is_output = true;
     for (const Node& node : std::views::reverse(graph.nodes())) place(node);
@@ -70,23 +68,25 @@ class Fuser {
 
   bool is_needed(const Node& node) const {
     const Facts& facts = facts_[node.id];
-    return node.layout.numel() > 0 && (facts.is_output || !facts.readers.empty());
+    return node.layout.numel() > 0 &&
+           (facts.is_output || !facts.readers.empty() || !passes_.dead_code);
   }
 
   bool has_needed_extra(const Node& node) const {
     const auto* kernel = node.as<Kernel>();
-    return kernel != nullptr &&
-           std::ranges::any_of(kernel->extras, [&](const Node* e) { return is_needed(*e); });
+    return kernel != nullptr && kernel->extra != nullptr && is_needed(*kernel->extra);
   }
 
   void place(const Node& node) {
-    if (const auto* write = node.as<Write>()) return put(node, *write->target, 0, write->region);
+    if (const auto* write = node.as<Write>()) return put(node, *write->target, 0, write->region, 0);
     if (!is_computed(node) || node.as<Extra>()) return;
     if (!is_needed(node) && !has_needed_extra(node)) return;
     if (const auto* assemble = node.as<Assemble>()) {
       // Steps are made last first.
-      for (int i = std::ssize(node.inputs) - 1; i >= 0; --i) {
-        put(node, node, i, assemble->regions[i]);
+      const int pieces = static_cast<int>(assemble->regions.size());
+      for (int i = pieces - 1; i >= 0; --i) {
+        put(node, node, i, assemble->regions[i],
+            i + 1 == pieces ? assemble->scatter.steps.size() : 0);
       }
       return;
     }
@@ -109,7 +109,9 @@ class Fuser {
 
   bool is_worth_inlining(const Node& node) const {
     const Facts& facts = facts_[node.id];
-    if (facts.readers.size() == 1 || facts.repeated_cost <= kMostRepeatedCost) return true;
+    if (!passes_.fusion || facts.readers.empty()) return false;
+    if (facts.readers.size() == 1 || is_widening(node) || facts.repeated_cost <= kMostRepeatedCost)
+      return true;
     // Twice in one kernel is how a rotation reads its two halves.
     return node.as<Map>() && facts.readers.size() == 2 &&
            facts.readers[0].site == facts.readers[1].site;
@@ -118,7 +120,7 @@ class Fuser {
   // The first reader, if it meets each element once, can store the node for the later ones.
   std::optional<Reader> find_host(const Node& node) {
     const Facts& facts = facts_[node.id];
-    if (facts.readers.empty() || has_needed_extra(node)) return std::nullopt;
+    if (!passes_.fusion || facts.readers.empty() || has_needed_extra(node)) return std::nullopt;
     const auto position = [](const Reader& reader) { return reader.step->position; };
     const Reader first = std::ranges::min(facts.readers, {}, position);
     if (std::ranges::count(facts.readers, position(first), position) > 1) return std::nullopt;
@@ -132,12 +134,16 @@ class Fuser {
     return steps_.emplace_front(Step{node.id, Site(sizes)});
   }
 
-  // A step that puts one of a node's inputs in a region of `target`.
-  void put(const Node& node, const Node& target, int input, const Layout& region) {
+  // A step that puts one of a node's inputs in a region of `target`, displaced by those after it.
+  void put(const Node& node, const Node& target, int input, const Layout& region, int indices) {
     if (region.numel() == 0) return;
     Step& step = new_step(node, region.sizes);
+    SmallVector<int, 3> lookups;
+    for (int i = 1; i <= indices; ++i)
+      lookups.push_back(read(step, step.site, node.inputs[input + i]));
     const int value = read(step, step.site, node.inputs[input]);
     store(step.site, target, {region.strides, region.offset}, value);
+    step.site.uses.back().inputs = lookups;
   }
 
   static void store(Site& site, const Node& target, Placement at, int value) {
@@ -259,8 +265,8 @@ class Fuser {
       Site& site = step.inputs.emplace_back(input.sizes());
       site.values.push_back(read(step, site, input));
     }
-    for (const Node* extra : node.as<Kernel>()->extras) {
-      Site& site = step.extras.emplace_back(extra->layout.sizes);
+    if (const Node* extra = node.as<Kernel>()->extra) {
+      Site& site = step.extra.emplace(extra->layout.sizes);
       site.uses.push_back({extra, {extra->layout.strides}, State::Result});
       if (is_needed(*extra)) store(site, *extra, site.uses[0].at, 0);
     }
@@ -293,6 +299,7 @@ class Fuser {
     return true;
   }
 
+  Passes passes_;
   std::vector<Facts> facts_;  // by node
   std::deque<Step> steps_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -17,7 +18,7 @@ struct Step {
   std::vector<kernels::Reduction> reductions{};
   const Primitive* primitive = nullptr;
   std::deque<Site> inputs{};  // of the primitive
-  std::deque<Site> extras{};
+  std::optional<Site> extra{};
 };
 
 // The steps that compute the graph's outputs and writes, in an order in which they can run.

@@ -1,9 +1,11 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "graph/builder.h"
+#include "graph/digest.h"
 
 namespace pumice::graph {
 
@@ -12,15 +14,43 @@ std::int64_t Value::size(std::int64_t dim) const {
   return rank() == 0 ? 1 : sizes()[wrapped];
 }
 
-Value Graph::add(DType dtype, Layout layout, Operation operation, Values inputs) {
-  const int id = static_cast<int>(nodes_.size());
-  nodes_.push_back({this, id, dtype, layout, std::move(operation), std::move(inputs)});
-  return {&nodes_.back(), std::move(layout)};
+bool is_computed(const Node& node) {
+  return !node.as<Input>() && !node.as<Parameter>() && !node.as<Number>() && !node.as<Iota>();
 }
 
-Value Graph::input(DType dtype, const Layout& layout, int alignment, bool shadowed) {
-  const Input input{input_count_++, alignment, shadowed};
+bool is_widening(const Node& node) {
+  return node.as<Map>() && node.inputs.size() == 1 &&
+         size_of(node.inputs[0].dtype()) < size_of(node.dtype);
+}
+
+Node& Graph::append(Node node) {
+  node.id = static_cast<int>(nodes_.size());
+  Node& added = nodes_.emplace_back(std::move(node));
+  if (added.as<Input>()) inputs_.push_back(&added);
+  if (added.as<Write>()) writes_.push_back(&added);
+  return added;
+}
+
+Value Graph::add(DType dtype, Layout layout, Operation operation, Values inputs) {
+  Node node{this, 0, dtype, layout, std::move(operation), std::move(inputs), current_operator};
+  node.digest = digest(node);
+  const auto is_steady = [](const Value& input) { return input.node->is_steady; };
+  node.is_steady = node.as<Input>() ? node.as<Input>()->is_steady
+                                    : !node.as<Parameter>() && !node.as<Extra>() &&
+                                          std::ranges::all_of(node.inputs, is_steady);
+  Node*& known = by_digest_[node.digest];
+  if (known == nullptr || !passes_.common_code) known = &append(std::move(node));
+  return {known, std::move(layout)};
+}
+
+Value Graph::input(DType dtype, const Layout& layout, const Input& input) {
   return add(dtype, Layout::contiguous({layout.end()}), input).with(layout);
+}
+
+void Graph::turn_into_input(const Node& node) {
+  nodes_[node.id].operation = Input{.name = -1, .is_steady = true};
+  nodes_[node.id].inputs.clear();
+  inputs_.push_back(&node);
 }
 
 Value Graph::parameter(int index, DType dtype) {
@@ -33,9 +63,12 @@ Value Graph::number(const Scalar& value, DType dtype) {
 
 Layout Graph::output(const Value& value) {
   const bool is_own_array = is_computed(*value.node) && value.layout.is_dense() &&
-                            value.numel() == value.node->layout.numel() &&
-                            std::ranges::find(outputs_, value.node) == outputs_.end();
-  const Value result = is_own_array ? value : copy(value);
+                            value.numel() == value.node->layout.numel();
+  Value result = is_own_array ? value : copy(value);
+  // Equal outputs still need their own memory.
+  while (std::ranges::count(outputs_, result.node) > 0) {
+    result = copy(result.with(result.node->layout)).with(result.layout);
+  }
   outputs_.push_back(result.node);
   return {result.sizes(), result.strides()};
 }
@@ -50,7 +83,13 @@ void Graph::write(const Value& target, const Value& value) {
           "single memory location. Clone it first");
     region.sizes[dim] = source.layout.sizes[dim] = 1;
   }
+  if (on_write) return on_write(target.with(region), source);
   add(target.dtype(), Layout::contiguous(region.sizes), Write{target.node, region}, {source});
+}
+
+Scalar Graph::read_back(const Value& value) {
+  if (!answer) throw ReadBack{value};  // NOLINT(bugprone-std-exception-baseclass): not an error
+  return *std::exchange(answer, std::nullopt);
 }
 
 void Graph::check_fits(const Value& value, DType dtype) {

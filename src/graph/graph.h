@@ -6,14 +6,20 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "base/hash.h"
 #include "base/layout.h"
 #include "base/scalar.h"
 #include "expr/expr.h"
+#include "graph/passes.h"
 #include "kernels/body.h"
 #include "kernels/launch.h"
 #include "kernels/rows/rows.h"
@@ -48,6 +54,9 @@ class Primitive {
  public:
   virtual ~Primitive() = default;
 
+  // Digests its kind and its options: all that, with its inputs, decides what it computes.
+  virtual void describe(Hasher& hasher) const = 0;
+
   // Whether maps may fuse into its inputs, which pays if it reads each element about once.
   // Otherwise input i has the dims of its value, and that value as its only operand.
   virtual bool fuses_inputs() const { return false; }
@@ -56,16 +65,17 @@ class Primitive {
   virtual bool runs_in_place() const { return false; }
 
   // inputs[i].values[0] is an element of input i. Result 0 of outputs[0] takes the node's own
-  // elements, and that of outputs[i] its extra output i. An output that nobody reads has no stores.
+  // elements, and that of outputs[1] its extra output. An output that nobody reads has no stores.
   virtual void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
                     std::span<const kernels::Body> outputs) const = 0;
 };
 
 // A buffer of the caller's.
 struct Input {
-  int index;
-  int alignment;
-  bool shadowed;  // part of it may also be another input, which the graph writes
+  int name;  // the caller's, which is the same in each graph of a program
+  int alignment = kernels::kVectorBytes;
+  bool shadowed = false;   // part of it may also be another input, which the graph writes
+  bool is_steady = false;  // it seldom moves, and seldom changes unless the graph writes it
 };
 // A scalar of the caller's.
 struct Parameter {
@@ -94,9 +104,11 @@ struct Reduce {
   kernels::Reduction reduction;
   Dims dims;
 };
-// Puts each input in a region of the node, in order.
+// Puts each input in a region of the node, in order. Any further inputs are indices, which displace
+// the last region as they would a gather.
 struct Assemble {
   std::vector<Layout> regions;
+  Gather scatter{};
 };
 // Puts input 0 in a region of one of the graph's inputs. Other nodes see what was there before.
 struct Write {
@@ -105,10 +117,12 @@ struct Write {
 };
 struct Kernel {
   std::shared_ptr<const Primitive> primitive;
-  std::vector<Node*> extras;
+  const Node* extra = nullptr;
 };
-// A further output of a Kernel.
-struct Extra {};
+// A second output.
+struct Extra {
+  const Node* of;
+};
 
 using Operation = std::variant<Input, Parameter, Number, Iota, Map, Gather, Reduce, Assemble, Write,
                                Kernel, Extra>;
@@ -120,6 +134,9 @@ struct Node {
   Layout layout;  // dense
   Operation operation;
   Values inputs;
+  std::string_view origin;  // the operator that made it
+  std::uint64_t digest;
+  bool is_steady;  // it depends on no input that changes from call to call
 
   template <class T>
   const T* as() const {
@@ -127,18 +144,33 @@ struct Node {
   }
 };
 
+// Whether kernels produce the node's elements, rather than the caller or thin air.
+bool is_computed(const Node& node);
+inline bool is_in_memory(const Node& node) { return is_computed(node) || node.as<Input>(); }
+// Whether the node is a map from one narrower array, which is cheaper to read than the node is.
+bool is_widening(const Node& node);
+
+// Thrown by Graph::read_back. Whoever lowers must plan and run the graph up to this 0-d value, and
+// then lower the operator again with the answer.
+struct ReadBack {
+  Value value;
+};
+
 class Graph {
  public:
   // `default_float` is torch.get_default_dtype().
-  explicit Graph(DType default_float = DType::Float32) : default_float_(default_float) {}
+  explicit Graph(DType default_float = DType::Float32, const Passes& passes = {})
+      : default_float_(default_float), passes_(passes) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  // The whole of a new node.
+  // The whole of a new node, or of an equal one that is already there.
   Value add(DType dtype, Layout layout, Operation operation, Values inputs = {});
 
   // The next of the caller's buffers, as the layout sees it.
-  Value input(DType dtype, const Layout& layout, int alignment, bool shadowed = false);
+  Value input(DType dtype, const Layout& layout, const Input& input);
+  // Makes a computed node the next of the caller's buffers.
+  void turn_into_input(const Node& node);
   // A 0-d value that changes from call to call with no new plan.
   Value parameter(int index, DType dtype);
   // A 0-d value that changes from plan to plan with no new shader.
@@ -152,22 +184,38 @@ class Graph {
   // Makes each call refuse a scalar that the dtype cannot hold. Other values always pass.
   void check_fits(const Value& value, DType dtype);
 
+  // The number that the GPU computes for a 0-d value: `answer`, once. Otherwise throws ReadBack.
+  Scalar read_back(const Value& value);
+
   struct RangeCheck {
     int parameter;
     DType dtype;
   };
 
   DType default_float() const { return default_float_; }
+  const Passes& passes() const { return passes_; }
   const std::deque<Node>& nodes() const { return nodes_; }
-  int input_count() const { return input_count_; }
-  const std::vector<Node*>& outputs() const { return outputs_; }
+  const std::vector<const Node*>& inputs() const { return inputs_; }
+  const std::vector<const Node*>& outputs() const { return outputs_; }
+  const std::vector<const Node*>& writes() const { return writes_; }
   const std::vector<RangeCheck>& range_checks() const { return range_checks_; }
 
+  // Set by whoever lowers.
+  std::string_view current_operator;
+  std::optional<Scalar> answer;
+  // If set, it takes the writes, as a view of the target and a value of its dtype and sizes.
+  std::function<void(const Value& target, const Value& value)> on_write;
+
  private:
+  Node& append(Node node);
+
   DType default_float_;
+  Passes passes_;
   std::deque<Node> nodes_;
-  int input_count_ = 0;
-  std::vector<Node*> outputs_;
+  std::unordered_map<std::uint64_t, Node*> by_digest_;
+  std::vector<const Node*> inputs_;
+  std::vector<const Node*> outputs_;
+  std::vector<const Node*> writes_;
   std::vector<RangeCheck> range_checks_;
 };
 

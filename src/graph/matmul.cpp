@@ -8,6 +8,8 @@ namespace {
 
 class Matmul final : public Primitive {
  public:
+  void describe(Hasher& hasher) const override { hasher << "matmul"; }
+
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     kernels::plan_product(launches, kernels::matmul_product(inputs[0], inputs[1], outputs[0]));
@@ -15,6 +17,8 @@ class Matmul final : public Primitive {
 };
 
 Shape batch_of(const Value& x) { return {x.sizes().begin(), x.sizes().end() - 2}; }
+
+Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
 
 Shape matrices(Shape batch, std::int64_t rows, std::int64_t columns) {
   batch.insert(batch.end(), {rows, columns});
@@ -33,8 +37,9 @@ Value matmul(const Value& a, const Value& b) {
   const auto factor = [&](const Value& x) {
     return expand(as_factor(x), matrices(batch, x.size(-2), x.size(-1)));
   };
-  return kernel(std::make_shared<Matmul>(), {factor(a), factor(b)}, dtype,
-                Layout::contiguous(sizes));
+  return kernel(std::make_shared<Matmul>(),
+                {factor(a), factor(transpose_last(packed(transpose_last(b), all_dims(b.rank()))))},
+                dtype, Layout::contiguous(sizes));
 }
 
 }  // namespace pumice::graph

@@ -1,22 +1,56 @@
 #include "graph/plan.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <future>
+#include <thread>
+#include <unordered_set>
 #include <utility>
 
 #include "base/stats.h"
 #include "graph/emit.h"
-#include "graph/fusion.h"
+#include "graph/schedule.h"
 
 namespace pumice::graph {
+namespace {
 
 using kernels::Launch;
 
+// Compiles the launches' new shaders on all cores, since a driver can take half a second over one.
+void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
+  std::vector<const Launch*> missing;
+  std::unordered_set<std::uint64_t> seen;
+  for (const Launch& launch : launches) {
+    if (seen.insert(launch.key).second && !device.has_pipeline(launch.key))
+      missing.push_back(&launch);
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < missing.size(); i = next++) {
+      device.pipeline(missing[i]->key, missing[i]->source);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (std::size_t i = 1; i < missing.size() && i < std::thread::hardware_concurrency(); ++i) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+}  // namespace
+
 Plan::Plan(gpu::Device& device, const Graph& graph)
     : device_(device), range_checks_(graph.range_checks()) {
-  kernels::Launches launches{device.capabilities()};
-  emit(graph, fuse(graph), launches);
-  arena_ = place_buffers(launches, graph.input_count() + std::ssize(graph.outputs()));
+  kernels::Launches launches{device.capabilities(), graph.passes().baking};
+  emit(graph, launches);
+  if (graph.passes().schedule) schedule(launches);
+  const auto first_temporary = std::ssize(graph.inputs()) + std::ssize(graph.outputs());
+  arena_ = place_buffers(launches, first_temporary, graph.passes().arena);
+
   launches_ = std::move(launches.list);
+  if (launches_.size() > 1) compile_missing(device, launches_);
   for (Launch& launch : launches_) {
     pipelines_.push_back(&device.pipeline(launch.key, std::exchange(launch.source, nullptr)));
   }
@@ -24,41 +58,53 @@ Plan::Plan(gpu::Device& device, const Graph& graph)
 }
 
 void Plan::run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const {
-  for (const auto& [parameter, dtype] : range_checks_) parameters[parameter].check_fits(dtype);
-
+  check_parameters(parameters);
   // Freed memory is reused in stream order, so the arena need not outlive this call.
   const gpu::BufferPtr arena = arena_.bytes > 0 ? device_.allocate(arena_.bytes) : nullptr;
-  const auto locate = [&](kernels::BufferId id, std::uint64_t offset, std::uint64_t size) {
-    return id < std::ssize(buffers)
-               ? gpu::Span{buffers[id].buffer, buffers[id].offset + offset, size}
-               : gpu::Span{arena.get(), arena_.offsets[id] + offset, size};
-  };
-
-  gpu::Stream& stream = device_.stream();
   for (std::size_t i = 0; i < launches_.size(); ++i) {
-    const Launch& launch = launches_[i];
-    auto words = launch.words;
-    for (const auto& [word, buffer, offset] : launch.addresses) {
-      const std::uint64_t address = buffer == kernels::kFaultBuffer
-                                        ? stream.fault_address()
-                                        : locate(buffer, offset, 0).address();
-      std::memcpy(&words[word], &address, sizeof address);
-    }
-    for (const auto& [word, id, dtype] : launch.parameters) {
-      const std::uint64_t bits = parameters[id].bits(dtype);
-      std::memcpy(&words[word], &bits, size_of(dtype));
-    }
-    SmallVector<gpu::Span> reads;
-    SmallVector<gpu::Span> writes;
-    for (const auto& [id, offset, size] : launch.reads) reads.push_back(locate(id, offset, size));
-    for (const auto& [id, offset, size] : launch.writes) writes.push_back(locate(id, offset, size));
-    stream.launch({.pipeline = pipelines_[i],
-                   .grid = launch.grid,
-                   .words = {words.data(), words.size()},
-                   .reads = {reads.data(), reads.size()},
-                   .writes = {writes.data(), writes.size()},
-                   .work = launch.work});
+    device_.stream().launch(BoundLaunch(*this, i, {buffers, parameters, arena.get()}).dispatch);
   }
+}
+
+void Plan::check_parameters(std::span<const Scalar> parameters) const {
+  for (const auto& [parameter, dtype] : range_checks_) parameters[parameter].check_fits(dtype);
+}
+
+gpu::Span Plan::locate(const Bindings& bindings, const Launch::Range& range) const {
+  if (range.buffer >= std::ssize(bindings.buffers)) {
+    return {bindings.arena, arena_.offsets[range.buffer] + range.offset, range.size};
+  }
+  const gpu::Span& given = bindings.buffers[range.buffer];
+  return {given.buffer, given.offset + range.offset, range.size};
+}
+
+void Plan::fill_words(std::size_t i, const Bindings& bindings, std::uint32_t* words) const {
+  const Launch& launch = launches_[i];
+  std::ranges::copy(launch.words, words);
+  for (const auto& [word, buffer, offset] : launch.addresses) {
+    const std::uint64_t address = buffer == kernels::kFaultBuffer
+                                      ? device_.stream().fault_address()
+                                      : locate(bindings, {buffer, offset, 0}).address();
+    std::memcpy(&words[word], &address, sizeof address);
+  }
+  for (const auto& [word, id, dtype] : launch.parameters) {
+    const std::uint64_t bits = bindings.parameters[id].bits(dtype);
+    std::memcpy(&words[word], &bits, size_of(dtype));
+  }
+}
+
+Plan::BoundLaunch::BoundLaunch(const Plan& plan, std::size_t i, const Bindings& bindings)
+    : words(plan.launches_[i].words.size(), boost::container::default_init) {
+  const Launch& launch = plan.launches_[i];
+  plan.fill_words(i, bindings, words.data());
+  for (const Launch::Range& range : launch.reads) reads.push_back(plan.locate(bindings, range));
+  for (const Launch::Range& range : launch.writes) writes.push_back(plan.locate(bindings, range));
+  dispatch = {.pipeline = plan.pipelines_[i],
+              .grid = launch.grid,
+              .words = {words.data(), words.size()},
+              .reads = {reads.data(), reads.size()},
+              .writes = {writes.data(), writes.size()},
+              .work = launch.work};
 }
 
 }  // namespace pumice::graph

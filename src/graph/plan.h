@@ -1,6 +1,7 @@
 // A graph made ready to run on one device: a list of launches and one arena.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -10,15 +11,45 @@
 
 namespace pumice::graph {
 
+// What a plan's launches are given when it runs.
+struct Bindings {
+  std::span<const gpu::Span> buffers;  // the graph's inputs and then its outputs
+  std::span<const Scalar> parameters;
+  gpu::Buffer* arena;
+};
+
 class Plan {
  public:
   // Compiles the shaders that the device does not have yet.
   Plan(gpu::Device& device, const Graph& graph);
 
-  // Queues the launches. `buffers` are the graph's inputs and then its outputs.
+  // Queues the launches one by one, with an arena of their own.
   void run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const;
 
+  // Throws if a scalar does not fit the dtype that an operator gives it.
+  void check_parameters(std::span<const Scalar> parameters) const;
+
+  // Writes the words of launch i, with its addresses and scalars.
+  void fill_words(std::size_t i, const Bindings& bindings, std::uint32_t* words) const;
+
+  // Launch i as a dispatch, which points into this.
+  struct BoundLaunch {
+    BoundLaunch(const Plan& plan, std::size_t i, const Bindings& bindings);
+    BoundLaunch(const BoundLaunch&) = delete;
+
+    SmallVector<std::uint32_t, 64> words;
+    SmallVector<gpu::Span> reads;
+    SmallVector<gpu::Span> writes;
+    gpu::Dispatch dispatch;
+  };
+
+  gpu::Device& device() const { return device_; }
+  const std::vector<kernels::Launch>& launches() const { return launches_; }
+  const Arena& arena() const { return arena_; }
+
  private:
+  gpu::Span locate(const Bindings& bindings, const kernels::Launch::Range& range) const;
+
   gpu::Device& device_;
   std::vector<kernels::Launch> launches_;
   std::vector<const gpu::Pipeline*> pipelines_;

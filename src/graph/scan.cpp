@@ -12,6 +12,8 @@ class ScanPrimitive : public Primitive {
   bool fuses_inputs() const override { return true; }
   bool runs_in_place() const override { return true; }
 
+  void describe(Hasher& hasher) const override { hasher << "scan" << scan_ << dim_; }
+
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     kernels::plan_scan(launches, scan_, dim_, inputs[0], outputs[0]);

@@ -24,7 +24,7 @@ struct Use {
     Indexed,   // read from memory, by a gather
     Computed,  // from `inputs`, in this kernel
     Result,    // result `result` of this kernel
-    Target,    // written
+    Target,    // written, where the indices in `inputs` say
   };
 
   const Node* node;

@@ -9,6 +9,13 @@ class WindowPrimitive : public Primitive {
  public:
   WindowPrimitive(Pool pool, Windows windows) : pool_(pool), windows_(std::move(windows)) {}
 
+  void describe(Hasher& hasher) const override {
+    hasher << "window" << pool_;
+    for (const auto& [size, stride, padding, dilation, excess] : windows_) {
+      hasher << size << stride << padding << dilation << excess;
+    }
+  }
+
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     const auto if_read = [&](std::size_t i) {

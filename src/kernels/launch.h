@@ -39,7 +39,10 @@ struct Launch {
   std::uint64_t key;        // equal keys give equal sources
   std::function<gpu::ShaderSource()> source;
   std::array<std::uint32_t, 3> grid;
-  std::uint64_t work = 0;  // as in gpu::Dispatch
+  std::uint64_t work = 0;    // as in gpu::Dispatch
+  int wave = 0;              // launches of one wave may run at once
+  bool is_per_call = false;  // in a replayed plan: its words change, so they come from a table
+  SmallVector<std::string_view, 4> operators{};  // fused into it
 
   SmallVector<std::uint32_t, 32> words;
   SmallVector<Address, 4> addresses;
@@ -53,6 +56,8 @@ struct Launches {
   const gpu::Capabilities& capabilities;
   // Whether sizes become constants of the shaders: quicker kernels, but a compile for each shape.
   bool bake_sizes = false;
+  bool is_replayed = false;
+  std::vector<bool> is_per_call{};  // for the first buffers: whether each replay brings another
   std::vector<std::uint64_t> buffer_bytes{};
   std::vector<Launch> list{};
 

@@ -33,7 +33,7 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
 layout(local_size_x = THREADS) in;
 
 #if WORDS_IN_BUFFER
-layout(buffer_reference, std430, buffer_reference_align = 4) readonly buffer WordBuffer {
+layout(buffer_reference, std430, buffer_reference_align = 4) restrict readonly buffer WordBuffer {
   uint words[WORD_COUNT];
 };
 layout(push_constant, std430) uniform Push { WordBuffer word_buffer; }

@@ -32,6 +32,7 @@ struct Shader::Variant {
   int threads;
   bool float64 = false;
   std::size_t word_count = 0;
+  bool words_in_buffer = false;
   Word workgroups{};
   std::optional<WordPair> index_fault{};
   std::vector<DType> results{};
@@ -53,7 +54,7 @@ struct Shader::Variant {
         {"SUBGROUP_SIZE", capabilities.subgroup_size},
         {"THREADS", threads},
         {"WORD_COUNT", word_count},
-        {"WORDS_IN_BUFFER", std::cmp_greater(word_count, capabilities.push_words)},
+        {"WORDS_IN_BUFFER", words_in_buffer},
     };
     for (const auto& [name, value] : settings) fmt::format_to(out, "#define {} {}\n", name, value);
     if (index_fault) fmt::format_to(out, "#define INDEX_FAULT {}\n", *index_fault);
@@ -154,11 +155,22 @@ void Shader::launch(std::int64_t workgroups, std::int64_t operations) {
 
   variant_->workgroups = words_.size(workgroups);
   variant_->word_count = std::max<std::size_t>(launch_.words.size(), 1);
+  const auto moves = [&](const Launch::Address& address) {
+    return std::cmp_less(address.buffer, launches_.is_per_call.size()) &&
+           address.buffer != kFaultBuffer && launches_.is_per_call[address.buffer];
+  };
+  launch_.is_per_call = launches_.is_replayed && (!launch_.parameters.empty() ||
+                                                  std::ranges::any_of(launch_.addresses, moves));
+  variant_->words_in_buffer =
+      launch_.is_per_call ||
+      std::cmp_greater(launch_.words.size(), launches_.capabilities.push_words);
+  launch_.wave = static_cast<int>(launches_.list.size());
   for (const DType result : variant_->results) {
     note_float64(result == DType::Float64);
     key_ << result;
   }
-  launch_.key = (key_ << variant_->workgroups << variant_->word_count).digest();
+  launch_.key =
+      (key_ << variant_->workgroups << variant_->word_count << variant_->words_in_buffer).digest();
   launch_.source = [variant = std::move(variant_)] {
     return gpu::ShaderSource{std::string(variant->path), variant->text()};
   };

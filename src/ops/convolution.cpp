@@ -10,7 +10,8 @@ namespace pumice::ops {
 namespace {
 
 // One number stands for every spatial dim.
-Ints for_each_dim(std::string_view name, const Ints& values, std::int64_t dims, std::int64_t least) {
+Ints for_each_dim(std::string_view name, const Ints& values, std::int64_t dims,
+                  std::int64_t least) {
   check(values.size() == 1 || std::ssize(values) == dims, "{} needs 1 or {} numbers, got {}", name,
         dims, values);
   check(std::ranges::min(values) >= least, "{} must be at least {}, got {}", name, least, values);
@@ -82,12 +83,19 @@ Value convolution(const Value& input, const Value& weight, const std::optional<V
                               for_each_dim("padding", padding, rank - 2, 0),
                               for_each_dim("dilation", dilation, rank - 2, 1), transposed};
   const std::int64_t channels = result_channels(input, weight, groups, transposed);
-  const Shape sizes = result_sizes(
-      input, weight, geometry, for_each_dim("output padding", output_padding, rank - 2, 0), channels);
-  const bool is_last = is_channels_last(input.layout) || is_channels_last(weight.layout);
+  const Shape sizes =
+      result_sizes(input, weight, geometry,
+                   for_each_dim("output padding", output_padding, rank - 2, 0), channels);
+  const bool chooses_layout = input.graph().passes().layout;
+  const bool is_last =
+      chooses_layout || is_channels_last(input.layout) || is_channels_last(weight.layout);
   const Dims order = is_last ? channels_last_order(rank) : all_dims(rank);
+  // A few channels are read as quickly where they lie.
+  const Value image = chooses_layout && input.size(1) >= 8 ? arranged(input, order) : input;
+  const Value filters =
+      is_last ? packed(weight, weight_order(weight.sizes(), groups, transposed)) : weight;
 
-  Value result = convolve(input, weight, geometry, groups, sizes, order);
+  Value result = convolve(image, filters, geometry, groups, sizes, order);
   if (bias) {
     check(bias->dtype() == dtype, "the input is {}, and the bias is {}", dtype, bias->dtype());
     check(bias->sizes() == Shape{channels}, "{} channels need a bias of as many, got sizes {}",

@@ -1,9 +1,10 @@
 // Operators that move elements about: joining, padding, repeating, flipping and masking.
+#include "ops/rearrange.h"
+
 #include <algorithm>
 
 #include "ops/memory_format.h"
 #include "ops/promotion.h"
-#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
@@ -18,6 +19,8 @@ Layout layout_like(const Values& inputs, const Shape& sizes) {
              ? Layout::dense(sizes, channels_last_order(std::ssize(sizes)))
              : Layout::contiguous(sizes);
 }
+
+}  // namespace
 
 Value cat(const Values& tensors, std::int64_t dim) {
   check(!tensors.empty(), Fault::Value, "needs at least one tensor");
@@ -48,7 +51,6 @@ Value cat(const Values& tensors, std::int64_t dim) {
   return assemble(dtype, layout, pieces, regions);
 }
 
-// `pad` holds a pair for each dim, from the last. A negative amount crops.
 Value constant_pad(const Value& self, const Ints& pad, const Value& value) {
   check(pad.size() % 2 == 0 && std::ssize(pad) / 2 <= self.rank(),
         "padding {} does not suit sizes {}", pad, self.sizes());
@@ -80,6 +82,8 @@ Value constant_pad(const Value& self, const Ints& pad, const Value& value) {
   regions.push_back(inside);
   return assemble(self.dtype(), layout, pieces, regions);
 }
+
+namespace {
 
 Value repeat(const Value& self, const Ints& repeats) {
   check(std::ssize(repeats) >= self.rank(), "repeats {} have fewer dims than sizes {}", repeats,

@@ -32,6 +32,8 @@ struct Operator {
   std::function<Values(Graph&, std::span<const Argument>)> lowering;
   // Whether in-place and out= forms may have another dtype than the result, as can_cast allows.
   bool casts_output = false;
+  // Whether a result that views the first argument's node shares its memory, and is not a copy.
+  bool returns_view = false;
 };
 
 class Registry {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/forms.h"
 #include "runtime/plan_cache.h"
+#include "runtime/read_back.h"
 
 namespace pumice::runtime {
 namespace {
@@ -12,23 +14,19 @@ using graph::Value;
 // Enough for the shapes of a training step, or for many steps of decoding.
 constexpr std::size_t kCachedPlans = 16384;
 
-// With no `dtype` given, an operator computes in that of the tensor it writes.
-void adopt_dtype(const ops::Operator& op, std::span<ops::Argument> arguments, DType target) {
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (op.schema.parameters[i].name == "dtype" && arguments[i].is_none()) {
-      arguments[i].held = Scalar(static_cast<int>(target));
-    }
-  }
-}
+// What decides a plan, beside the arguments.
+struct Setting {
+  gpu::Device& device;
+  const ops::Operator& op;
+  Form form;
+  DType default_float;
+  std::optional<Scalar> answer{};
+};
 
-void check_dtype(const ops::Operator& op, DType result, DType target) {
-  check(op.casts_output ? can_cast(result, target) : result == target,
-        "result type {} can't be cast to the desired output type {}", result, target);
-}
-
-std::shared_ptr<const EagerPlan> make_plan(gpu::Device& device, const ops::Operator& op, Form form,
-                                           DType default_float, const Signature& signature) {
-  graph::Graph graph(default_float);
+void lower(const Setting& setting, const Signature& signature, graph::Graph& graph,
+           EagerPlan& eager) {
+  const auto& [device, op, form, default_float, answer] = setting;
+  graph.answer = answer;
   std::vector<ops::Argument> all = signature.arguments(graph);
   const std::span arguments = std::span(all).first(op.schema.parameters.size());
   graph::Values targets;
@@ -38,29 +36,62 @@ std::shared_ptr<const EagerPlan> make_plan(gpu::Device& device, const ops::Opera
   }
   if (!targets.empty()) adopt_dtype(op, arguments, targets[0].dtype());
 
-  const auto eager = std::make_shared<EagerPlan>();
   bool fits = true;
   for (const Value& result : op.lowering(graph, arguments)) {
-    const std::size_t index = eager->outputs.size();
-    auto& output = eager->outputs.emplace_back();
+    const std::size_t index = eager.outputs.size();
+    auto& output = eager.outputs.emplace_back();
     if (result.node == nullptr) continue;
     if (form == Form::Functional) {
       output = {result.dtype(), graph.output(result)};
       continue;
     }
     const Value& target = targets[index];
-    check_dtype(op, result.dtype(), target.dtype());
-    if (result.sizes() == target.sizes()) {
+    if (form == Form::Out && result.sizes() != target.sizes()) {
+      check_result_dtype(op, result.dtype(), target.dtype());
+      output = {target.dtype(), graph.output(result)};
+      fits = false;
+    } else {
       output = {target.dtype(), target.layout};
-      graph.write(target, result);
-      continue;
+      write_result(op, target, result);
     }
-    check(form == Form::Out, "output with shape {} doesn't match the broadcast shape {}",
-          target.sizes(), result.sizes());
-    output = {target.dtype(), graph.output(result)};
-    fits = false;
   }
-  if (fits) eager->plan.emplace(device, graph);
+  if (fits) eager.plan.emplace(device, graph);
+}
+
+std::shared_ptr<const EagerPlan> make_plan(const Setting& setting, const Signature& signature) {
+  const auto eager = std::make_shared<EagerPlan>();
+  graph::Graph graph(setting.default_float);
+  try {
+    lower(setting, signature, graph, *eager);
+  } catch (const graph::ReadBack& question) {
+    const Value number = to_read_back(question.value);
+    graph.output(number);
+    eager->question = number.dtype();
+    eager->plan.emplace(setting.device, graph);
+  }
+  return eager;
+}
+
+std::shared_ptr<const EagerPlan> find_plan(const Setting& setting, Signature& signature) {
+  // Never destroyed, since other threads may still run operators at exit.
+  static auto& cache = *new PlanCache<const EagerPlan>(kCachedPlans);
+
+  Signature::Words& key = signature.words;
+  const std::size_t argument_words = key.size();
+  key.push_back(reinterpret_cast<std::intptr_t>(&setting.op));
+  key.push_back(setting.device.index() << 16 | static_cast<int>(setting.form) << 8 |
+                static_cast<int>(setting.default_float));
+  if (setting.answer) signature.constant(*setting.answer);
+  std::shared_ptr<const EagerPlan> eager = cache.find_or_make(key, [&] {
+    try {
+      Signature arguments = signature;
+      arguments.words.resize(argument_words);
+      return make_plan(setting, arguments);
+    } catch (const Error& error) {
+      fail(error.fault(), "{}: {}", setting.op.schema.name, error.what());
+    }
+  });
+  key.resize(argument_words);
   return eager;
 }
 
@@ -68,24 +99,18 @@ std::shared_ptr<const EagerPlan> make_plan(gpu::Device& device, const ops::Opera
 
 std::shared_ptr<const EagerPlan> eager_plan(gpu::Device& device, const ops::Operator& op, Form form,
                                             DType default_float, Signature& signature) {
-  // Never destroyed, since other threads may still run operators at exit.
-  static auto& cache = *new PlanCache<EagerPlan>(kCachedPlans);
-
   signature.finish();
-  Signature::Words& key = signature.words;
-  const std::size_t argument_words = key.size();
-  key.push_back(reinterpret_cast<std::intptr_t>(&op));
-  key.push_back(device.index() << 16 | static_cast<int>(form) << 8 |
-                static_cast<int>(default_float));
-  return cache.find_or_make(key, [&] {
-    try {
-      Signature arguments = signature;
-      arguments.words.resize(argument_words);
-      return make_plan(device, op, form, default_float, arguments);
-    } catch (const Error& error) {
-      fail(error.fault(), "{}: {}", op.schema.name, error.what());
-    }
-  });
+  Setting setting{device, op, form, default_float};
+  std::shared_ptr<const EagerPlan> eager = find_plan(setting, signature);
+  if (!eager->question) return eager;
+
+  const gpu::BufferPtr number = device.allocate(sizeof(std::int64_t));
+  auto buffers = signature.buffers;
+  buffers.push_back({number.get(), 0, sizeof(std::int64_t)});
+  eager->plan->run({buffers.data(), buffers.size()},
+                   {signature.parameters.data(), signature.parameters.size()});
+  setting.answer = read_back(device, *number, *eager->question);
+  return find_plan(setting, signature);
 }
 
 }  // namespace pumice::runtime

@@ -30,9 +30,12 @@ struct EagerPlan {
   // Empty if an out= tensor has other sizes than its result: resize it, and ask again. For the
   // functional form, its buffers are the signature's and then a new one for each defined result.
   std::optional<graph::Plan> plan;
+  // If set, the plan only computes a number of this dtype that the lowering must read back.
+  std::optional<DType> question;
 };
 
-// Finishes the signature, and finds or makes its plan. Errors name the operator.
+// Finishes the signature, and finds or makes its plan, which has no question. If a size depends
+// on data, this waits for the GPU. Errors name the operator.
 std::shared_ptr<const EagerPlan> eager_plan(gpu::Device& device, const ops::Operator& op, Form form,
                                             DType default_float, Signature& signature);
 

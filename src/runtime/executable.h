@@ -65,7 +65,7 @@ struct Report {
 class Executable {
  public:
   // Throws Fault::Unsupported, with the name of every op that is lacking.
-  Executable(gpu::Device& device, Program program);
+  Executable(gpu::Device& device, const Program& program);
   ~Executable();
 
   // Queues the work and returns, unless a size depends on data. It writes the inputs that the

@@ -20,15 +20,15 @@ class PlanCache {
  public:
   explicit PlanCache(std::size_t capacity) : generation_size_(capacity / 2) {}
 
-  // `make` returns a std::shared_ptr<const Entry>. It runs unlocked, since it may compile shaders.
+  // `make` returns a std::shared_ptr<Entry>. It runs unlocked, since it may compile shaders.
   template <class Make>
-  std::shared_ptr<const Entry> find_or_make(const Signature::Words& words, const Make& make) {
+  std::shared_ptr<Entry> find_or_make(const Signature::Words& words, const Make& make) {
     const Key key(words.data(), words.size());
     std::unique_lock lock(mutex_);
     if (const auto found = young_.find(key); found != young_.end()) return found->second;
 
     const auto found = old_.find(key);
-    std::shared_ptr<const Entry> entry = found != old_.end() ? found->second : nullptr;
+    std::shared_ptr<Entry> entry = found != old_.end() ? found->second : nullptr;
     if (!entry) {
       lock.unlock();
       entry = make();
@@ -49,8 +49,7 @@ class PlanCache {
     using is_transparent = void;
     bool operator()(Key a, Key b) const { return std::ranges::equal(a, b); }
   };
-  using Map =
-      std::unordered_map<std::vector<std::int64_t>, std::shared_ptr<const Entry>, Hash, Equal>;
+  using Map = std::unordered_map<std::vector<std::int64_t>, std::shared_ptr<Entry>, Hash, Equal>;
 
   std::size_t generation_size_;
   std::mutex mutex_;

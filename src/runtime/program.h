@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -47,8 +48,12 @@ struct Program {
 
   struct Output {
     Term term;  // a name, a number or None
-    // The order of dims, outermost first, in which the caller needs a dense tensor.
+    // A tensor comes in new memory, with no gaps and its dims in this order, outermost first. The
+    // default is row-major.
     std::optional<Dims> order{};
+    // Or else it has the strides that eager mode gives it, and shares memory with the inputs and
+    // with other such outputs as it does there. This turns off the passes that change strides.
+    bool keeps_strides = false;
   };
 
   std::vector<Input> inputs;

@@ -11,7 +11,7 @@ namespace {
 enum Tag : std::uint8_t { None, Tensor, Parameter, Constant, Text, List };
 
 // After its tag, a tensor has these words, and then its sizes and its strides.
-enum TensorWord : std::uint8_t { Type = 1, Alignment, Sharing, Rank, Sizes };
+enum TensorWord : std::uint8_t { Type = 1, Name, Steady, Alignment, Sharing, Rank, Sizes };
 
 // A Sharing word is one of these, or the number of the tensor that starts at the same element.
 constexpr std::int64_t kApart = -1;
@@ -61,11 +61,14 @@ class Decoder {
 
   graph::Value tensor() {
     const DType type = dtype();
-    const std::int64_t alignment = word();
+    const int name = static_cast<int>(word());
+    const bool is_steady = word() != 0;
+    const int alignment = static_cast<int>(word());
     const std::int64_t sharing = word();
     const std::int64_t rank = word();
     const Layout layout{words(rank), words(rank)};
-    inputs_.push_back(graph_.input(type, layout, alignment, sharing == kOverlaps));
+    inputs_.push_back(
+        graph_.input(type, layout, {name, alignment, sharing == kOverlaps, is_steady}));
     return sharing >= 0 ? inputs_[sharing].with(layout) : inputs_.back();
   }
 
@@ -91,12 +94,14 @@ class Decoder {
 }  // namespace
 
 void Signature::tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::Span& data,
-                       bool is_written) {
+                       Usage usage, std::optional<int> name) {
   const std::size_t start = words.size();
   words.resize(start + Sizes + 2 * sizes.size(), boost::container::default_init);
   std::int64_t* record = &words[start];
   record[0] = Tensor;
   record[Type] = static_cast<std::int64_t>(dtype);
+  record[Name] = name.value_or(static_cast<int>(tensors_.size()));
+  record[Steady] = usage.is_steady ? 1 : 0;
   record[Alignment] = 1 << std::countr_zero(data.offset | kernels::kVectorBytes);
   record[Sharing] = kApart;
   record[Rank] = std::ssize(sizes);
@@ -104,7 +109,7 @@ void Signature::tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::S
     record[Sizes + dim] = sizes[dim];
     record[Sizes + sizes.size() + dim] = strides[dim];
   }
-  tensors_.push_back({start, is_written});
+  tensors_.push_back({start, usage.is_written});
   buffers.push_back(data);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -14,13 +15,19 @@
 
 namespace pumice::runtime {
 
+struct Usage {
+  bool is_written = false;
+  bool is_steady = false;  // as in graph::Input
+};
+
 class Signature {
  public:
   using Words = SmallVector<std::int64_t, 96>;
   using IntSpan = std::span<const std::int64_t>;
 
-  // `data` starts at the first element, and ends after the last.
-  void tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::Span& data, bool is_written);
+  // `data` starts at the first element, and ends after the last. `name` is as in graph::Input.
+  void tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::Span& data, Usage usage,
+              std::optional<int> name = std::nullopt);
   // A scalar that kernels take at run time. It is a 0-d tensor of `dtype` unless `is_number`.
   void parameter(const Scalar& value, DType dtype, bool is_number);
   // A scalar whose value is part of the signature.

@@ -1,7 +1,5 @@
 #include "kernels/map/map.h"
 
-#include <algorithm>
-
 #include "kernels/map/transpose.h"
 #include "kernels/shader.h"
 
@@ -13,8 +11,8 @@ void plan_map(Launches& launches, const Body& body) {
   // Walk in the order of the first store, so that writes are coalesced.
   const Axes axes{body.layout(body.stores[0].target).order()};
   const int width = natural_width(body, axes, 0);
-  const int threads = std::min(256, launches.capabilities.max_threads);
-  const int unroll = 1;
+  const int threads = 128;
+  const int unroll = 2;
   const std::int64_t count = numel(body.sizes);
 
   Shader shader(launches, "kernels/map/map.glsl", threads);

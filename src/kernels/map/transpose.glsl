@@ -19,10 +19,11 @@ void kernel(uint batch) {
   corner.y = peel(batch, loaded_tiles) * TILE_LOADED;
   const uvec2 extent = uvec2(stored_size, loaded_size) - corner;
 
+  // Past an edge, loads repeat the last vector: a branch around each would make them take turns.
   source_Data data[LOADS];
   [[unroll]] for (uint i = 0; i < LOADS; ++i) {
-    const uvec2 at = place(i, source_WIDTH, TILE_LOADED).yx;
-    if (all(lessThan(at, extent))) data[i] = source_fetch(batch, corner.x + at.x, corner.y + at.y);
+    const uvec2 at = min(place(i, source_WIDTH, TILE_LOADED).yx, extent - uvec2(1, source_WIDTH));
+    data[i] = source_fetch(batch, corner.x + at.x, corner.y + at.y);
   }
   [[unroll]] for (uint i = 0; i < LOADS; ++i) {
     const uvec2 at = place(i, source_WIDTH, TILE_LOADED).yx;

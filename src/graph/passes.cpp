@@ -1,0 +1,21 @@
+#include "graph/passes.h"
+
+#include "base/settings.h"
+
+namespace pumice::graph {
+
+Passes Passes::for_programs() {
+  return {.dead_code = !is_disabled("dead_code"),
+          .common_code = !is_disabled("common_code"),
+          .fusion = !is_disabled("fusion"),
+          .arena = !is_disabled("arena"),
+          .folding = !is_disabled("folding"),
+          .layout = !is_disabled("layout"),
+          .siblings = !is_disabled("siblings"),
+          .in_place = !is_disabled("in_place"),
+          .schedule = !is_disabled("schedule"),
+          .baking = !is_disabled("baking"),
+          .replay = !is_disabled("replay")};
+}
+
+}  // namespace pumice::graph

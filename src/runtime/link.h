@@ -1,0 +1,32 @@
+// A program's instructions, with their operators looked up and their arguments in schema order.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ops/registry.h"
+#include "runtime/arithmetic.h"
+#include "runtime/program.h"
+
+namespace pumice::runtime {
+
+struct Statement {
+  std::string name;
+  // One of these two.
+  const ops::Operator* op = nullptr;
+  HostFunction host = nullptr;
+  bool is_in_place = false;
+  std::vector<Term> arguments{};
+  std::vector<Ref> results{};
+};
+
+// Throws Fault::Unsupported with every op that is lacking, or else the first other fault.
+std::vector<Statement> link(const Program& program);
+
+// One statement of a registered operator, with all its arguments.
+Statement make_statement(std::string_view op, std::vector<Term> arguments,
+                         std::vector<Ref> results);
+
+void for_each_ref(const Term& term, const std::function<void(Ref)>& visit);
+
+}  // namespace pumice::runtime

@@ -1,0 +1,71 @@
+#include "runtime/script.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/siblings.h"
+
+namespace pumice::runtime {
+namespace {
+
+int count_refs(const Script& script) {
+  auto count = static_cast<int>(script.inputs.size());
+  for (const Statement& statement : script.statements) {
+    for (const Ref result : statement.results) count = std::max(count, result.id + 1);
+  }
+  return count;
+}
+
+// Which values may share memory, and whether anything could notice if they did not.
+struct Aliases {
+  explicit Aliases(const Script& script) : base(count_refs(script)) {
+    std::iota(base.begin(), base.end(), 0);
+    is_written.resize(base.size());
+    std::vector<bool> has_views(base.size());
+    for (const Statement& statement : script.statements) {
+      shows_strides |=
+          statement.name.starts_with("as_strided") || statement.name == "sym_stride.int";
+      if (statement.op == nullptr || statement.arguments.empty()) continue;
+      const auto* self = std::get_if<Ref>(&statement.arguments[0].held);
+      const bool is_view = statement.op->returns_view;
+      if (self == nullptr || !(is_view || statement.is_in_place)) continue;
+      const int shared = base[self->id];
+      for (const Ref result : statement.results) base[result.id] = shared;
+      // Under other strides, a view could become a copy, and miss the write.
+      shows_strides |= !is_view && has_views[shared] && shared >= std::ssize(script.inputs);
+      (is_view ? has_views : is_written)[shared] = true;
+    }
+  }
+
+  std::vector<int> base;         // by Ref
+  std::vector<bool> is_written;  // by base
+  bool shows_strides = false;
+};
+
+}  // namespace
+
+Script::Script(const Program& program, const graph::Passes& wanted)
+    : inputs(program.inputs),
+      statements(link(program)),
+      outputs(program.outputs),
+      default_float(program.default_float),
+      passes(wanted) {
+  const Aliases before(*this);
+  if (before.shows_strides || std::ranges::any_of(outputs, &Program::Output::keeps_strides)) {
+    passes.layout = passes.siblings = false;
+  }
+  if (passes.siblings && passes.folding) merge_siblings(*this, before.is_written);
+
+  const Aliases aliases(*this);
+  for (const int base : aliases.base) may_be_written.push_back(aliases.is_written[base]);
+  last_use.resize(aliases.base.size(), -1);
+  int position = 0;
+  const auto note_use = [&](Ref ref) { last_use[ref.id] = position; };
+  for (const Statement& statement : statements) {
+    for (const Term& argument : statement.arguments) for_each_ref(argument, note_use);
+    ++position;
+  }
+  for (const Program::Output& output : outputs) for_each_ref(output.term, note_use);
+}
+
+}  // namespace pumice::runtime

@@ -1,0 +1,57 @@
+// The plan for a run of statements and one signature. A program is one segment, unless a size
+// depends on data: then a segment ends by reading that number back, and the next one starts there.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "graph/fold.h"
+#include "graph/replay.h"
+#include "runtime/executable.h"
+#include "runtime/script.h"
+#include "runtime/signature.h"
+
+namespace pumice::runtime {
+
+class Segment {
+ public:
+  struct Start {
+    std::size_t position = 0;
+    std::vector<Ref> refs;         // the values that come in
+    std::optional<Scalar> answer;  // to the first statement's question
+  };
+
+  // `signature` describes the values that come in.
+  Segment(gpu::Device& device, const Script& script, const graph::Passes& passes,
+          graph::ConstantPool& pool, const Start& start, const Signature& signature);
+
+  // Adds its launches to `report`, if there is one. Unless it is the last segment, its outputs are
+  // the values of next()->refs, and then the number to read back.
+  Outcome run(Signature& signature, Report* report, bool timed);
+
+  // Where the next segment starts, but for the answer.
+  const std::optional<Start>& next() const { return next_; }
+
+  // Whether the last run had to fold a constant again, because a weight had changed.
+  bool has_refolded() const { return has_refolded_; }
+
+ private:
+  struct Folded {
+    std::shared_ptr<graph::Constant> constant;
+    std::vector<int> sources;  // buffers
+  };
+
+  void describe(const std::vector<double>& end_times, Report& report) const;
+
+  gpu::Device& device_;
+  bool is_replayed_;
+  std::vector<Outcome::Output> outputs_;
+  std::vector<std::uint64_t> output_bytes_;
+  std::vector<Folded> folded_;
+  std::optional<graph::Replay> replay_;
+  std::optional<Start> next_;
+  bool has_refolded_ = false;
+};
+
+}  // namespace pumice::runtime
