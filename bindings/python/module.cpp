@@ -4,6 +4,7 @@
 
 #include "base/stats.h"
 #include "gpu/device.h"
+#include "ops/registry.h"
 
 namespace nb = nanobind;
 
@@ -56,6 +57,12 @@ NB_MODULE(_runtime, module) {
   module.def("device_count", [] { return pumice::gpu::devices().size(); });
   module.def("device_info", &pumice::device_info);
   module.def("features", &pumice::features);
+  module.def("schemas", [] {
+    nb::list schemas;
+    for (const auto& [name, op] : pumice::ops::registry().operators())
+      schemas.append(op.schema.text);
+    return schemas;
+  });
   module.def("stats", &pumice::counters);
   // Kept here because _torch cannot even be loaded beside another release.
   module.attr("TORCH_VERSION") = PUMICE_TORCH_VERSION;

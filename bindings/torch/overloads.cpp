@@ -25,9 +25,7 @@ bool is_ours(const c10::OperatorHandle& handle) {
   const c10::FunctionSchema& schema = handle.schema();
   const auto is_view = [](const c10::Argument& r) { return r.alias_info() && !is_written(r); };
   return !handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-         std::ranges::none_of(schema.returns(), is_view) &&
-         !schema.argumentIndexWithName("device") && schema.name() != "aten::copy" &&
-         schema.name() != "aten::copy_";
+         std::ranges::none_of(schema.returns(), is_view) && !schema.argumentIndexWithName("device");
 }
 
 Role role_of(const c10::Argument& argument, bool takes_value) {
@@ -97,6 +95,7 @@ std::vector<Overload> find_overloads() {
 
   std::vector<Overload> overloads;
   for (const auto& [full_name, op] : ops::registry().operators()) {
+    if (!op.is_eager) continue;
     const std::string name = "aten::" + op.schema.name;
     const std::size_t dot = full_name.find('.');
     const c10::OperatorHandle functional = dispatcher.findSchemaOrThrow(

@@ -148,7 +148,8 @@ Value update(const Value& base, const Layout& start, const Value& value, const V
              Gather steps) {
   const Layout& whole = base.node->layout;
   if (indices.empty() && start.is_dense() && start.numel() == whole.numel()) {
-    return copy(value, start.order()).with(base.layout);
+    const bool is_already_so = value.layout == start && value.node->layout.numel() == whole.numel();
+    return (is_already_so ? value : copy(value, start.order())).with(base.layout);
   }
   Values inputs{base.with(whole), expand(value, start.sizes)};
   for (const Value& index : indices) inputs.push_back(expand(index, start.sizes));

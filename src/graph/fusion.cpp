@@ -144,6 +144,7 @@ class Fuser {
     const int value = read(step, step.site, node.inputs[input]);
     store(step.site, target, {region.strides, region.offset}, value);
     step.site.uses.back().inputs = lookups;
+    step.scatters = indices > 0;
   }
 
   static void store(Site& site, const Node& target, Placement at, int value) {
@@ -177,7 +178,11 @@ class Fuser {
       return (reader.is_in_stores() || reader.step->primitive->fuses_inputs()) &&
              absorb_map(reader, node);
     }
-    if (!reader.is_in_stores() || reader.step->primitive != nullptr) return false;
+    const Step& step = *reader.step;
+    if (!reader.is_in_stores() || step.primitive != nullptr || step.scatters ||
+        reader.get().is_index) {
+      return false;
+    }
     return node.as<Reduce>() ? absorb_reduce(reader, node) : absorb_kernel(reader, node);
   }
 
@@ -198,6 +203,7 @@ class Fuser {
       const State state = node.as<Gather>() && i == 0 ? State::Indexed : State::Loaded;
       const int input = read(*reader.step, site, *node.inputs[i].node, placements[i], state);
       reader.get().inputs.push_back(input);
+      site.uses[input].is_index |= reader.get().is_index || (node.as<Gather>() && i > 0);
     }
     reader.get().state = State::Computed;
     return true;

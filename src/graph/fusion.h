@@ -15,6 +15,7 @@ struct Step {
   int position;           // the id of its last node
   Site site;              // what it stores
   bool has_rows = false;  // the site's origins are kRow and kColumn
+  bool scatters = false;  // it stores by computed indices, which only a map can
   std::vector<kernels::Reduction> reductions{};
   const Primitive* primitive = nullptr;
   std::deque<Site> inputs{};  // of the primitive

@@ -9,10 +9,10 @@ Passes Passes::for_programs() {
           .common_code = !is_disabled("common_code"),
           .fusion = !is_disabled("fusion"),
           .arena = !is_disabled("arena"),
+          .in_place = !is_disabled("in_place"),
           .folding = !is_disabled("folding"),
           .layout = !is_disabled("layout"),
           .siblings = !is_disabled("siblings"),
-          .in_place = !is_disabled("in_place"),
           .schedule = !is_disabled("schedule"),
           .baking = !is_disabled("baking"),
           .replay = !is_disabled("replay")};

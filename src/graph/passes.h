@@ -9,12 +9,12 @@ struct Passes {
   bool dead_code = true;    // skips what no output needs
   bool common_code = true;  // computes equal nodes once
   bool fusion = true;
-  bool arena = true;  // lets temporaries share memory
+  bool arena = true;     // lets temporaries share memory
+  bool in_place = true;  // updates part of an array without copying the rest
 
   bool folding = false;   // computes and packs ahead what depends on weights alone
   bool layout = false;    // lets lowerings choose other strides than PyTorch's
   bool siblings = false;  // merges products of one input with several weights
-  bool in_place = false;  // updates part of an array without copying the rest
   bool schedule = false;  // groups independent launches
   bool baking = false;    // makes sizes constants of the shaders
   bool replay = false;    // records the launches once

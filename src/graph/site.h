@@ -32,6 +32,8 @@ struct Use {
   State state = State::Loaded;
   SmallVector<int, 3> inputs{};
   int result = 0;
+  // It decides where a load or a store goes, so it is needed before the kernel has any result.
+  bool is_index = false;
 };
 
 class Site {

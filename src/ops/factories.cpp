@@ -1,10 +1,13 @@
 // Operators that make a tensor from numbers alone.
 #include <cmath>
 
-#include "ops/registry.h"
+#include "ops/memory_format.h"
 
 namespace pumice::ops {
 namespace {
+
+using OptionalDType = std::optional<DType>;
+using Format = std::optional<MemoryFormat>;
 
 std::int64_t range_size(const Scalar& start, const Scalar& end, const Scalar& step, DType dtype) {
   const double from = start.to_double();
@@ -50,11 +53,91 @@ Value arange(Graph& graph, const Scalar& start, const Scalar& end, const Scalar&
   return cast(graph.number(start, exact) + cast(i, exact) * step, dtype);
 }
 
-const Family kFactories([](Registry& ops) {
+Value filled(Graph& graph, const Shape& sizes, const Scalar& value, DType dtype) {
+  value.check_fits(dtype);
+  return copy(full(graph, sizes, value, dtype), all_dims(std::ssize(sizes)));
+}
+
+Value filled_like(const Value& self, const Scalar& value, OptionalDType dtype, Format format) {
+  const Value result = filled(self.graph(), self.sizes(), value, dtype.value_or(self.dtype()));
+  const bool preserves = format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve;
+  return arranged(result, preserves ? self.layout.order() : order_of(*format, self.rank()));
+}
+
+// A factory's schema: its name and first parameters, then the options that they all take.
+std::string with_options(std::string_view head, bool takes_format = false) {
+  return fmt::format(
+      "{}, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
+      "bool? pin_memory=None{}) -> Tensor",
+      head, takes_format ? ", MemoryFormat? memory_format=None" : "");
+}
+
+// Such as zeros_like and new_zeros. An `empty` tensor holds zeros.
+void define_constant(Registry& ops, std::string_view name, int value) {
+  ops.define(with_options(fmt::format("{}_like(Tensor self", name), true),
+             [value](const Value& self, OptionalDType dtype, Unused, Unused, Unused,
+                     Format format) { return filled_like(self, value, dtype, format); })
+      .is_eager = false;
+  ops.define(with_options(fmt::format("new_{}(Tensor self, SymInt[] size", name)),
+             [value](const Value& self, const Shape& sizes, OptionalDType dtype, Unused, Unused,
+                     Unused) {
+               return filled(self.graph(), sizes, value, dtype.value_or(self.dtype()));
+             })
+      .is_eager = false;
+  if (name == "empty") return;
   ops.define(
-      "arange.start_step(Scalar start, Scalar end, Scalar step=1, *, ScalarType? dtype=None, "
-      "Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-      arange);
+         with_options(fmt::format("{}(SymInt[] size", name)),
+         [value](Graph& graph, const Shape& sizes, OptionalDType dtype, Unused, Unused, Unused) {
+           return filled(graph, sizes, value, dtype.value_or(graph.default_float()));
+         })
+      .is_eager = false;
+}
+
+void define_fills(Registry& ops) {
+  define_constant(ops, "empty", 0);
+  define_constant(ops, "zeros", 0);
+  define_constant(ops, "ones", 1);
+  ops.define(with_options("empty.memory_format(SymInt[] size", true),
+             [](Graph& graph, const Shape& sizes, OptionalDType dtype, Unused, Unused, Unused,
+                Format format) {
+               return filled_like(filled(graph, sizes, 0, dtype.value_or(graph.default_float())), 0,
+                                  {}, format);
+             })
+      .is_eager = false;
+  ops.define(with_options("full(SymInt[] size, Scalar fill_value"),
+             [](Graph& graph, const Shape& sizes, const Scalar& value, OptionalDType dtype, Unused,
+                Unused, Unused) {
+               const DType own = is_floating(value.dtype()) ? graph.default_float() : value.dtype();
+               return filled(graph, sizes, value, dtype.value_or(own));
+             })
+      .is_eager = false;
+  ops.define(with_options("full_like(Tensor self, Scalar fill_value", true),
+             [](const Value& self, const Scalar& value, OptionalDType dtype, Unused, Unused, Unused,
+                Format format) { return filled_like(self, value, dtype, format); })
+      .is_eager = false;
+  ops.define(with_options("new_full(Tensor self, SymInt[] size, Scalar fill_value"),
+             [](const Value& self, const Shape& sizes, const Scalar& value, OptionalDType dtype,
+                Unused, Unused, Unused) {
+               return filled(self.graph(), sizes, value, dtype.value_or(self.dtype()));
+             })
+      .is_eager = false;
+  ops.define(with_options("scalar_tensor(Scalar s"),
+             [](Graph& graph, const Scalar& value, OptionalDType dtype, Unused, Unused, Unused) {
+               return filled(graph, {}, value, dtype.value_or(graph.default_float()));
+             })
+      .is_eager = false;
+}
+
+const Family kFactories([](Registry& ops) {
+  define_fills(ops);
+  ops.define(with_options("arange.start_step(Scalar start, Scalar end, Scalar step=1"), arange);
+  ops.define(with_options("arange.start(Scalar start, Scalar end"),
+             [](Graph& graph, const Scalar& start, const Scalar& end, OptionalDType dtype, Unused,
+                Unused, Unused) { return arange(graph, start, end, 1, dtype, {}, {}, {}); });
+  ops.define(with_options("arange(Scalar end"),
+             [](Graph& graph, const Scalar& end, OptionalDType dtype, Unused, Unused, Unused) {
+               return arange(graph, 0, end, 1, dtype, {}, {}, {});
+             });
 });
 
 }  // namespace

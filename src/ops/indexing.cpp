@@ -1,7 +1,7 @@
 // Operators that read by a tensor of indices. Each is one gather.
 #include <algorithm>
 
-#include "ops/registry.h"
+#include "ops/nonzero.h"
 
 namespace pumice::ops {
 namespace {
@@ -64,17 +64,26 @@ Value gather_along(const Value& self, std::int64_t dim, const Value& index, Unus
 
 // self[i, :, j], with None for each colon.
 Value index(const Value& self, const std::vector<std::optional<Value>>& list) {
-  check(std::ssize(list) <= self.rank(), Fault::Index, "{} indices are too many for sizes {}",
-        list.size(), self.sizes());
+  const auto is_mask = [](const auto& entry) { return entry && entry->dtype() <= DType::UInt8; };
+  check(std::ranges::count_if(list, is_mask) <= 1, Fault::Unsupported, "there are several masks");
   Dims dims;
   Values indices;
-  for (std::int64_t dim = 0; dim < std::ssize(list); ++dim) {
-    if (!list[dim]) continue;
-    check(list[dim]->dtype() > DType::UInt8, Fault::Unsupported,
-          "a mask makes the result's size depend on data");
-    check_index_dtype(*list[dim], Fault::Index);
-    dims.push_back(dim);
-    indices.push_back(*list[dim]);
+  for (std::int64_t dim = 0; const std::optional<Value>& entry : list) {
+    const std::int64_t covered = is_mask(entry) ? entry->rank() : 1;
+    check(covered > 0, Fault::Unsupported, "the mask has no dims");
+    check(dim + covered <= self.rank(), Fault::Index, "too many indices for sizes {}",
+          self.sizes());
+    if (is_mask(entry)) {
+      check(std::equal(entry->sizes().begin(), entry->sizes().end(), self.sizes().begin() + dim),
+            Fault::Index, "a mask of sizes {} does not fit sizes {} at dim {}", entry->sizes(),
+            self.sizes(), dim);
+      for (const Value& coordinates : nonzero_coordinates(*entry)) indices.push_back(coordinates);
+    } else if (entry) {
+      check_index_dtype(*entry, Fault::Index);
+      indices.push_back(*entry);
+    }
+    for (std::int64_t i = 0; entry && i < covered; ++i) dims.push_back(dim + i);
+    dim += covered;
   }
   check(!dims.empty(), "needs at least one index");
   // As in NumPy, indices that are not neighbours put their dims first.

@@ -24,12 +24,15 @@ bool is_channels_last(const Layout& layout) {
   return true;
 }
 
+Dims order_of(MemoryFormat format, std::int64_t rank) {
+  if (format == MemoryFormat::Contiguous) return all_dims(rank);
+  const int needed = format == MemoryFormat::ChannelsLast ? 4 : 5;
+  check(rank == needed, "this channels-last format needs {} dims, got {}", needed, rank);
+  return channels_last_order(rank);
+}
+
 Value copy_as(const Value& x, MemoryFormat format) {
-  if (format == MemoryFormat::Preserve) return copy(x);
-  if (format == MemoryFormat::Contiguous) return copy(x, all_dims(x.rank()));
-  const int rank = format == MemoryFormat::ChannelsLast ? 4 : 5;
-  check(x.rank() == rank, "this channels-last format needs {} dims, got sizes {}", rank, x.sizes());
-  return copy(x, channels_last_order(rank));
+  return format == MemoryFormat::Preserve ? copy(x) : copy(x, order_of(format, x.rank()));
 }
 
 }  // namespace pumice::ops

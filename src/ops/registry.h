@@ -34,6 +34,8 @@ struct Operator {
   bool casts_output = false;
   // Whether a result that views the first argument's node shares its memory, and is not a copy.
   bool returns_view = false;
+  // Whether eager mode uses it. PyTorch's own copies also serve dtypes that have no kernels.
+  bool is_eager = true;
 };
 
 class Registry {

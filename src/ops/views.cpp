@@ -34,18 +34,18 @@ Value slice(const Value& self, std::int64_t dim, std::optional<std::int64_t> sta
   return narrow(self, dim, first, span > 0 ? (span - 1) / step + 1 : 0, step);
 }
 
-namespace {
-
-Value reshape_checked(const Value& self, const Shape& sizes) {
-  return reshape(self, infer_sizes(sizes, self.numel()));
-}
-
 Value select_checked(const Value& self, std::int64_t dim, std::int64_t index) {
   check(self.rank() > 0, Fault::Index, "cannot select from a 0-d tensor");
   const std::int64_t size = self.size(dim);
   check(-size <= index && index < size, Fault::Index,
         "index {} is out of range for dim {} of sizes {}", index, dim, self.sizes());
   return select(self, wrap_dim(dim, self.rank()), index < 0 ? index + size : index);
+}
+
+namespace {
+
+Value reshape_checked(const Value& self, const Shape& sizes) {
+  return reshape(self, infer_sizes(sizes, self.numel()));
 }
 
 Value permute_checked(const Value& self, Dims dims) {
@@ -85,6 +85,59 @@ Value unsqueeze_checked(const Value& self, std::int64_t dim) {
   return unsqueeze(self, wrap_dim(dim, self.rank() + 1));
 }
 
+Value flatten(const Value& self, std::int64_t start, std::int64_t end) {
+  start = wrap_dim(start, self.rank());
+  end = wrap_dim(end, self.rank());
+  check(start <= end, "dim {} comes after dim {}", start, end);
+  if (self.rank() == 0) return unsqueeze(self, 0);
+  Shape sizes = self.sizes();
+  sizes[start] = numel(Shape(sizes.begin() + start, sizes.begin() + end + 1));
+  sizes.erase(sizes.begin() + start + 1, sizes.begin() + end + 1);
+  return reshape(self, sizes);
+}
+
+Value unflatten(const Value& self, std::int64_t dim, const Shape& parts) {
+  check(self.rank() > 0, Fault::Index, "cannot unflatten a 0-d tensor");
+  dim = wrap_dim(dim, self.rank());
+  const Shape inferred = infer_sizes(parts, self.size(dim));
+  Shape sizes = self.sizes();
+  sizes.insert(sizes.erase(sizes.begin() + dim), inferred.begin(), inferred.end());
+  return reshape(self, sizes);
+}
+
+Value narrow_checked(const Value& self, std::int64_t dim, std::int64_t start, std::int64_t length) {
+  const std::int64_t size = self.size(dim);
+  check(-size <= start && start <= size, Fault::Index, "start {} is out of range for size {}",
+        start, size);
+  if (start < 0) start += size;
+  check(0 <= length && length <= size - start, "{} elements from {} pass size {}", length, start,
+        size);
+  return slice(self, dim, start, start + length, 1);
+}
+
+Value move_dim(const Value& self, std::int64_t from, std::int64_t to) {
+  from = wrap_dim(from, self.rank());
+  to = wrap_dim(to, self.rank());
+  if (from == to) return self;
+  Dims dims = other_dims({from}, self.rank());
+  dims.insert(dims.begin() + to, from);
+  return permute(self, dims);
+}
+
+Value unfold(const Value& self, std::int64_t dim, std::int64_t size, std::int64_t step) {
+  check(step > 0 && 0 <= size && size <= self.size(dim),
+        "windows of {} in steps of {} do not fit dim {} of sizes {}", size, step, dim,
+        self.sizes());
+  if (self.rank() == 0) return narrow(unsqueeze(self, 0), 0, 0, size);
+  dim = wrap_dim(dim, self.rank());
+  Layout layout = narrow(self, dim, 0, (self.size(dim) - size) / step + 1, step).layout;
+  layout.sizes.push_back(size);
+  layout.strides.push_back(self.strides()[dim]);
+  return self.with(layout);
+}
+
+Value same(const Value& self) { return self; }
+
 // `name` is such as "slice.Tensor", and `rest` is the schema's parameters after `self`.
 template <class... Rest>
 void define_view(Registry& ops, std::string_view name, std::string_view rest,
@@ -115,6 +168,36 @@ const Family kViews([](Registry& ops) {
       +[](const Value& self, std::int64_t dim) { return squeeze(self, {dim}); });
   define_view(
       ops, "squeeze", "", +[](const Value& self) { return squeeze(self, all_dims(self.rank())); });
+  define_view(ops, "unfold", ", int dimension, int size, int step", unfold);
+  define_view(ops, "alias", "", same);
+  define_view(ops, "detach", "", same);
+});
+
+// Views that are made of the others, and have no `_copy` form.
+const Family kCompositeViews([](Registry& ops) {
+  ops.define("lift_fresh(Tensor(a) self) -> Tensor(a)", same);
+  ops.define("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
+             flatten);
+  ops.define("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", unflatten);
+  ops.define("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
+             narrow_checked);
+  ops.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)", move_dim);
+  ops.define("swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)", transpose_checked);
+  ops.define("mT(Tensor(a) self) -> Tensor(a)",
+             [](const Value& self) { return transpose_checked(self, -2, -1); });
+  ops.define("numpy_T(Tensor(a) self) -> Tensor(a)", [](const Value& self) {
+    const Dims dims = all_dims(self.rank());
+    return permute(self, Dims(dims.rbegin(), dims.rend()));
+  });
+  const auto reshape_as = [](const Value& self, const Value& other) {
+    return reshape_checked(self, other.sizes());
+  };
+  ops.define("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", reshape_as);
+  ops.define("reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", reshape_as);
+  ops.define("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+             [](const Value& self, const Value& other) { return expand(self, other.sizes()); });
+  ops.define("_unsafe_view(Tensor self, SymInt[] size) -> Tensor", reshape_checked).is_eager =
+      false;
   ops.define("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)", reshape_checked);
 });
 

@@ -14,4 +14,6 @@ Shape infer_sizes(Shape sizes, std::int64_t count);
 Value slice(const Value& self, std::int64_t dim, std::optional<std::int64_t> start,
             std::optional<std::int64_t> end, std::int64_t step);
 
+Value select_checked(const Value& self, std::int64_t dim, std::int64_t index);
+
 }  // namespace pumice::ops

@@ -48,7 +48,7 @@ Term parse_default(const std::string& text) {
     std::vector<Term> list;
     for (std::size_t at = 1; at + 1 < text.size();
          at = std::min(text.find(',', at), text.size()) + 1) {
-      list.push_back({Scalar(std::stoll(text.substr(at)))});
+      list.emplace_back().held = Scalar(std::stoll(text.substr(at)));
     }
     return {list};
   }

@@ -2,7 +2,16 @@
 
 import pytest
 import torch
+
 from oracle import DEVICE, DTYPES, check, check_raises, counted, seeds
+from pumice import _runtime
+
+
+def test_every_schema_is_pytorchs():
+    schemas = [torch._C.parse_schema(f"aten::{text}") for text in _runtime.schemas()]
+    assert len(schemas) > 300
+    theirs = [str(torch._C._get_schema(ours.name, ours.overload_name)) for ours in schemas]
+    assert [str(ours) for ours in schemas] == theirs
 
 
 @seeds(30)

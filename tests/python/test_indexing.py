@@ -57,6 +57,16 @@ def test_indexing_by_tensors(draw):
     check(lambda a, k: a[tuple(k)], x, key, scale=0, strides=False)
 
 
+@seeds(12)
+def test_masks(draw):
+    shape = draw.shape(max_rank=3, most=5000)
+    x, mask = draw.tensor(shape, draw.choice(DTYPES)), draw.tensor(shape, torch.bool)
+    check(torch.nonzero, mask, strides=False)
+    check(torch.masked_select, x, mask, scale=0)
+    if len(shape) > 1:
+        check(lambda a, m: a[:, m], x, draw.tensor(shape[1:], torch.bool), scale=0, strides=False)
+
+
 def test_indices_may_stay_on_the_cpu():
     rows = torch.tensor([2, -1, 0])
     check(lambda x: x[rows, [1, 0, 1]], torch.randn(4, 2), scale=0)

@@ -94,7 +94,8 @@ void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
 
 bool plan_transposing_map(Launches& launches, const Body& body) {
   const auto looks_up = [](const Operand& operand) { return !operand.lookups.empty(); };
-  if (numel(body.sizes) < kLeastElements || std::ranges::any_of(body.operands, looks_up)) {
+  if (numel(body.sizes) < kLeastElements || std::ranges::any_of(body.operands, looks_up) ||
+      std::ranges::any_of(body.stores, looks_up, &Store::target)) {
     return false;
   }
   for (int index = 0; index < std::ssize(body.operands); ++index) {
