@@ -1,7 +1,6 @@
 #include "kernels/map/transpose.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "kernels/shader.h"
@@ -13,6 +12,9 @@ namespace {
 constexpr std::int64_t kLeastElements = 1 << 14;
 // With a shorter run of stores, a plain map already reads a few streams in order.
 constexpr std::int64_t kLeastRun = 8;
+
+constexpr int kTileBytes = 8192;
+constexpr int kThreads = 256;
 
 enum Axis : std::uint8_t { Batch, Stored, Loaded };
 
@@ -55,6 +57,12 @@ int width_along(const Body& body, const Operand& operand, const Axes& axes, Axis
   return packs ? width : 1;
 }
 
+// How far a tile of `area` elements runs along the stored axis: 64, unless one axis is short.
+std::int64_t tile_length(std::int64_t area, std::int64_t stored, std::int64_t loaded) {
+  if (loaded <= 16) return area / (loaded <= 4 ? 4 : 16);
+  return stored <= 16 ? 16 : 64;
+}
+
 void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
   const Operand& source = body.operands[index];
   const Body reader = Body::reading(body.sizes, source);
@@ -62,24 +70,26 @@ void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
   writer.operands[index] = {Operand::Kind::Result, source.dtype, 0, Strides(body.rank(), 0)};
   writer.results = {source.dtype};
 
-  const gpu::Capabilities& device = launches.capabilities;
-  const int threads = std::min(256, device.max_threads);
-  const unsigned fitting = device.shared_bytes / (2 * std::max(size_of(source.dtype), 4));
-  std::int64_t area = std::min(4096U, std::bit_floor(fitting));
+  const int size = size_of(source.dtype);
+  const std::int64_t area = kTileBytes / size;
   const std::int64_t stored = body.extent(axes[Stored]);
   const std::int64_t loaded = body.extent(axes[Loaded]);
-  // Square, unless one side is short.
-  std::int64_t tile_loaded = loaded <= 4    ? 4
-                             : loaded <= 16 ? 16
-                             : stored <= 16 ? area / 16
-                                            : area / 64;
-  const std::int64_t tile_stored = area / tile_loaded;
+  const std::int64_t tile_stored = tile_length(area, stored, loaded);
+  const std::int64_t tile_loaded = area / tile_stored;
+  const int threads = std::min(kThreads, launches.capabilities.max_threads);
+  // Each thread must have a whole vector to load.
+  const int most_loaded = kTileBytes / std::max(size, 4) / threads;
 
   Shader shader(launches, "kernels/map/transpose.glsl", threads);
-  shader.accessors(reader, axes, {{"source", Loaded, width_along(reader, source, axes, Loaded)}});
+  shader.accessors(
+      reader, axes,
+      {{"source", Loaded, std::min(most_loaded, width_along(reader, source, axes, Loaded))}});
   shader.accessors(writer, axes,
                    {{"target", Stored, width_along(writer, body.stores[0].target, axes, Stored)}});
-  shader.define("T", source.dtype);
+  shader.define("BITS", 8 * size);
+  shader.define("PER_CELL", std::max(4 / size, 1));
+  shader.define("FIELD", fmt::format("field{}", 8 * size));
+  shader.define("DECODE", fmt::format("decode_{}", source.dtype));
   shader.define("TILE_STORED", tile_stored);
   shader.define("TILE_LOADED", tile_loaded);
   shader.size("stored_size", stored);
