@@ -19,13 +19,11 @@ bool is_tensor_option(const std::string& name) {
   return name == "dtype" || name == "layout" || name == "device" || name == "pin_memory";
 }
 
-// Some overloads are better left to PyTorch: a composite would lose its gradient, a view has no
-// kernel, and a factory or a copy has a device to choose before it comes back in another form.
+// Some overloads are better left to PyTorch: a composite would lose its gradient, and a factory has
+// a device to choose before it comes back in its out= form.
 bool is_ours(const c10::OperatorHandle& handle) {
-  const c10::FunctionSchema& schema = handle.schema();
-  const auto is_view = [](const c10::Argument& r) { return r.alias_info() && !is_written(r); };
   return !handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-         std::ranges::none_of(schema.returns(), is_view) && !schema.argumentIndexWithName("device");
+         !handle.schema().argumentIndexWithName("device");
 }
 
 Role role_of(const c10::Argument& argument, bool takes_value) {
@@ -95,7 +93,7 @@ std::vector<Overload> find_overloads() {
 
   std::vector<Overload> overloads;
   for (const auto& [full_name, op] : ops::registry().operators()) {
-    if (!op.is_eager) continue;
+    if (!op.is_eager || op.returns_view) continue;
     const std::string name = "aten::" + op.schema.name;
     const std::size_t dot = full_name.find('.');
     const c10::OperatorHandle functional = dispatcher.findSchemaOrThrow(

@@ -165,11 +165,8 @@ Layout reach(const Body& body, const Operand& operand) {
   return layout;
 }
 
-BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> accessors_,
-                     Words& words)
-    : axis_count(static_cast<int>(axes.size())),
-      accessors(std::move(accessors_)),
-      values(body.values) {
+BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> wanted, Words& words)
+    : axis_count(static_cast<int>(axes.size())), accessors(std::move(wanted)), values(body.values) {
   Binder binder(body, axes, accessors, words);
   const std::vector<bool> used = body.used_operands();
   for (int i = 0; i < std::ssize(used); ++i) {

@@ -152,7 +152,7 @@ class AccessorWriter {
   // The position of element `lane`, with as few divisions and lookups as its spread allows.
   std::string lane_position(const BoundOperand& operand, std::string_view role) const {
     if (spread(operand) == Spread::Scattered) return position(operand, role, "lane");
-    const std::string first = position(operand, role);
+    std::string first = position(operand, role);
     if (spread(operand) == Spread::Same) return first;
     const auto& [run, stride] = operand.steps[accessor_.axis][0];
     if (spread(operand) == Spread::Strided) return fmt::format("{} + lane * {}", first, stride);

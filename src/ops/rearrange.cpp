@@ -112,9 +112,11 @@ Value roll(const Value& self, const Ints& shifts, const Dims& dims) {
   check(!shifts.empty() && shifts.size() == std::max<std::size_t>(dims.size(), 1),
         "shifts {} and dims {} must pair up", shifts, dims);
   if (dims.empty()) return reshape(roll(reshape(self, {self.numel()}), shifts, {0}), self.sizes());
+  check(self.rank() > 0, Fault::Index, "a 0-d tensor has no dim to roll");
   Value x = self;
-  for (std::size_t i = 0; i < dims.size() && x.numel() > 1; ++i) {
+  for (std::size_t i = 0; i < dims.size(); ++i) {
     const std::int64_t dim = wrap_dim(dims[i], x.rank());
+    if (x.numel() == 0) continue;
     const std::int64_t size = x.size(dim);
     const std::int64_t tail = (shifts[i] % size + size) % size;
     x = cat({narrow(x, dim, size - tail, tail), narrow(x, dim, 0, size - tail)}, dim);

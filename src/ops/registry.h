@@ -53,13 +53,14 @@ class Registry {
   static constexpr bool kIsValue = std::same_as<T, Value> || std::same_as<T, std::optional<Value>>;
 
   template <class Result, class... Parameters>
-  Operator& define_function(std::string_view schema, std::function<Result(Parameters...)> f) {
+  Operator& define_function(std::string_view schema,
+                            const std::function<Result(Parameters...)>& f) {
     return define(schema, [f](Graph&, Parameters... values) { return f(std::move(values)...); });
   }
 
   template <class Result, class... Parameters>
   Operator& define_function(std::string_view schema,
-                            std::function<Result(Graph&, Parameters...)> f) {
+                            const std::function<Result(Graph&, Parameters...)>& f) {
     const auto lowering = [f](Graph& graph, std::span<const Argument> arguments) {
       return [&]<std::size_t... I>(std::index_sequence<I...>) {
         return Values{f(graph, unpack<std::decay_t<Parameters>>(arguments[I])...)};

@@ -80,6 +80,21 @@ def test_a_view_aliases_its_base_and_launches_nothing():
     assert x.cpu().flatten().nonzero().flatten().tolist() == [12, 17, 22]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.squeeze_(),
+        lambda x: x.squeeze_(0).t_(),
+        lambda x: x.squeeze_((0,)),
+        lambda x: x.unsqueeze_(-1),
+        lambda x: x.transpose_(1, 2),
+        lambda x: x.detach_(),
+    ],
+)
+def test_an_in_place_view_moves_no_data(change):
+    check(lambda x: change(x.view(1, 3, 3)), torch.randn(9), scale=0)
+
+
 def test_a_copying_view_does_not_alias():
     x = torch.zeros(6, device=DEVICE)
     torch.view_copy(x, [6]).fill_(1)
