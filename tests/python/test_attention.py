@@ -5,10 +5,11 @@ import math
 
 import pytest
 import torch
-from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attention
+
+from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
 
 # Counts of queries that reach the kernel for a few rows, and those for tiles.
 FEW_AND_MANY = pytest.mark.parametrize("queries", [1, 21])
@@ -105,6 +106,21 @@ def test_a_nan_spoils_its_own_head_alone(queries, dtype):
 
 
 @FEW_AND_MANY
+@HALF_AND_SINGLE
+def test_the_kernel_reads_a_boolean_mask_itself(queries, dtype):
+    """Graphs hand it one. In eager mode PyTorch would convert it first."""
+
+    def fused(*args):
+        if args[0].is_cpu:
+            return attention(*args)
+        return torch.ops.aten._scaled_dot_product_fused_attention_overrideable(*args)[0]
+
+    mask = torch.rand(2, queries, 72) < 0.5
+    mask[1, 0] = False
+    check(fused, *operands(queries, 72, dtype), mask, in_float64=True)
+
+
+@FEW_AND_MANY
 def test_products_past_the_range_of_float16(queries):
     query, key, value = operands(queries, 150, torch.float16)
     check_attention(query * 300, key * 300, value * 0.5)
@@ -139,8 +155,10 @@ def test_the_result_is_laid_out_as_the_query_is():
     check(attention, query, key[:, :2], value[:, :2], enable_gqa=True)
 
 
-def test_a_growing_cache_compiles_nothing():
-    query, key, value = operands(1, 4100, torch.float16, heads=4)
+@pytest.mark.parametrize("heads", [2, 16])
+def test_a_growing_cache_compiles_nothing(heads):
+    """A short cache and a long one, whose keys are split, need all the shaders that there are."""
+    query, key, value = operands(1, 4100, torch.float16, heads=heads)
     mask = torch.zeros(1, 1, 1, 4100, dtype=torch.float16)
 
     def decode(lengths):

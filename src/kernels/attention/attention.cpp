@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <numbers>
+#include <optional>
 
 #include "kernels/attention/tiling.h"
 #include "kernels/shader.h"
@@ -21,6 +21,7 @@ struct Matrices {
   Body body;
   Axes axes;
 
+  DType dtype() const { return body.values[0].dtype(); }
   std::int64_t extent(int axis) const { return body.extent(axes[axis]); }
 };
 
@@ -43,12 +44,15 @@ void add_chunks(Shader& shader, std::string_view name, const Matrices& matrices,
   shader.accessors(matrices.body, matrices.axes, {{name, 2, width}});
 }
 
-void add_mask(Shader& shader, Matrices mask) {
-  Expr& value = mask.body.values[0];
-  const Expr hidden = Expr::constant(-std::numeric_limits<double>::infinity(), DType::Float32);
-  value = value.dtype() == DType::Bool ? where(value, Expr::constant(0, DType::Float32), hidden)
-                                       : cast(value, DType::Float32);
-  shader.accessors(mask.body, mask.axes, {{"mask"}});
+// The mask as numbers to add: its own, or those of `dtype`.
+std::optional<Matrices> additive(const Body* mask, std::int64_t batch_rank, DType dtype) {
+  if (mask == nullptr) return std::nullopt;
+  Matrices matrices = by_queries(*mask, batch_rank);
+  Expr& value = matrices.body.values[0];
+  if (value.dtype() == DType::Bool) {
+    value = where(value, Expr::constant(0, dtype), Expr::constant(Scalar::lowest(dtype), dtype));
+  }
+  return matrices;
 }
 
 std::string_view shader_path(Kernel kernel) {
@@ -64,8 +68,14 @@ class Planner {
         batch_rank_(attention.key.rank() - 2),
         query_(by_queries(attention.query, batch_rank_)),
         value_(by_keys(attention.value, batch_rank_)),
-        sizes_{query_.extent(0), query_.extent(1), seen_keys(),
-               query_.extent(2), value_.extent(2), attention.query.values[0].dtype()},
+        mask_(additive(attention.mask, batch_rank_, query_.dtype())),
+        sizes_{query_.extent(0),
+               query_.extent(1),
+               seen_keys(),
+               query_.extent(2),
+               value_.extent(2),
+               query_.dtype(),
+               mask_ ? size_of(mask_->dtype()) : 0},
         tiling_(choose_attention(sizes_, launches.capabilities)) {}
 
   void plan() {
@@ -90,25 +100,32 @@ class Planner {
   // What softmax.glsl needs.
   void add_softmax(Shader& shader, const Matrices& values, int chunk, const Matrices& result,
                    bool splits) const {
-    const DType dtype = values.body.values[0].dtype();
+    const DType dtype = values.dtype();
     add_chunks(shader, "v", values, chunk);
     add_chunks(shader, "result", result, kQuad);
     shader.define("CHUNK", chunk);
     shader.define("BITS", 8L * size_of(dtype));
     shader.define("DECODE", fmt::format("decode_{}", dtype));
-    shader.define("MASKED", attention_.mask != nullptr ? 1 : 0);
+    shader.define("MASKED", mask_ ? 1 : 0);
     shader.define("SPLIT", splits ? 1 : 0);
     shader.size("rows", sizes_.rows);
     shader.size("value_size", sizes_.value);
     if (splits) shader.buffer("shares", shares_, Access::Write);
   }
 
+  void add_mask(Shader& shader, const Matrices& mask) const {
+    // Few rows may be decoding, where wide loads would make the shader depend on the length.
+    const bool is_wide = tiling_.kernel == Kernel::Matrix && sizes_.rows > tiling_.matrix.m;
+    add_chunks(shader, "mask", mask, is_wide ? kVectorBytes / sizes_.mask_bytes : 1);
+    shader.define("MASK_BITS", 8L * sizes_.mask_bytes);
+  }
+
   // What tile.glsl needs.
   void add_tile(Shader& shader, std::int64_t row_tiles) const {
     add_chunks(shader, "q", query_, tiling_.chunk);
     add_chunks(shader, "k", by_keys(attention_.key, batch_rank_), tiling_.chunk);
-    if (attention_.mask != nullptr) add_mask(shader, by_queries(*attention_.mask, batch_rank_));
-    const double scale = attention_.scale * (attention_.mask != nullptr ? 1 : std::numbers::log2e);
+    if (mask_) add_mask(shader, *mask_);
+    const double scale = attention_.scale * (mask_ ? 1 : std::numbers::log2e);
     shader.size("scale_bits", std::bit_cast<std::uint32_t>(static_cast<float>(scale)));
     shader.define("ROWS", tiling_.rows);
     shader.define("CAUSAL", attention_.causal ? 1 : 0);
@@ -160,6 +177,7 @@ class Planner {
   std::int64_t batch_rank_;
   Matrices query_;
   Matrices value_;
+  std::optional<Matrices> mask_;
   AttentionSizes sizes_;
   AttentionTiling tiling_;
   BufferId shares_ = 0;  // each split's top and sum, for each row

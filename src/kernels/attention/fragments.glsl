@@ -7,36 +7,38 @@
 #if BFLOAT16
 #extension GL_EXT_bfloat16 : require
 #define half_t bfloat16_t
+#define encode_pair encode_pair_bfloat16
 #else
 #define half_t float16_t
+#define encode_pair encode_pair_float16
 #endif
 
 #define Left coopmat<half_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
 #define Right coopmat<half_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
 #define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
-#define RoundedSums coopmat<half_t, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 
 // How many Sums, side by side, are as wide as a Left.
 const uint kParts = K / N;
 
-// Each subgroup has room for one Sums or one Left.
-const uint kExchangeChunks = max(M * N / 4, M* K / 8);
+// Each subgroup has room for a Left in float32.
+const uint kExchangeChunks = M * K / 4;
 shared uvec4 exchange[THREADS / SUBGROUP_SIZE * kExchangeChunks];
 uint own_exchange = gl_SubgroupID * kExchangeChunks;
 
 Sums cells;           // row * N + column, for each element
-bool left_like_sums;  // whether a lane's elements of a Left are those of its Sums, in order
+bool left_like_sums;  // whether left_in_registers() is right
 
 uint cell_row(int i) { return uint(cells[i]) / N; }
 uint cell_column(int i) { return uint(cells[i]) % N; }
 
+// The guess that needs no memory: a lane's elements of a Left are pairs from each part in turn.
 Left left_in_registers(Sums parts[kParts]) {
   Left left = Left(half_t(0.0));
   [[unroll]] for (int part = 0; part < kParts; ++part) {
     [[unroll]] for (int i = 0; i < cells.length(); ++i) {
-      const int at = part * cells.length() + i;
+      const int at = (i / 2 * int(kParts) + part) * 2 + i % 2;
       if (at < left.length()) left[at] = half_t(parts[part][i]);
     }
   }
@@ -46,7 +48,19 @@ Left left_in_registers(Sums parts[kParts]) {
 Left left_through_memory(Sums parts[kParts]) {
   subgroupBarrier();
   [[unroll]] for (uint part = 0; part < kParts; ++part) {
-    coopMatStore(RoundedSums(parts[part]), exchange, own_exchange + part * N / 8, K / 8, BY_ROWS);
+    coopMatStore(parts[part], exchange, own_exchange + part * N / 4, K / 4, BY_ROWS);
+  }
+  // Round in place, since a device need not have 16-bit sums.
+  [[unroll]] for (uint first = 0; first < M * K / 8; first += SUBGROUP_SIZE) {
+    const uint chunk = min(first + gl_SubgroupInvocationID, M * K / 8 - 1);
+    subgroupBarrier();
+    const vec4 a = uintBitsToFloat(exchange[own_exchange + 2 * chunk]);
+    const vec4 b = uintBitsToFloat(exchange[own_exchange + 2 * chunk + 1]);
+    subgroupBarrier();
+    if (first + gl_SubgroupInvocationID == chunk) {
+      exchange[own_exchange + chunk] = uvec4(encode_pair(a.x, a.y), encode_pair(a.z, a.w),
+                                             encode_pair(b.x, b.y), encode_pair(b.z, b.w));
+    }
   }
   subgroupBarrier();
   Left left;

@@ -17,7 +17,15 @@ const uint kQueryLoads = (ROWS * kHeadChunks + THREADS - 1) / THREADS;
 const uint kKeyLoads = (KEYS * kHeadChunks + THREADS - 1) / THREADS;
 const uint kValueLoads = (KEYS * kValueChunks + THREADS - 1) / THREADS;
 
-// Holds the queries, then each step's keys and values, then the results.
+#if MASKED
+const uint kMaskChunk = 128 / MASK_BITS, kMaskChunks = KEYS / kMaskChunk;
+const uint kMaskStart = kValuesStart + KEYS * kValuePitch;
+const uint kMaskLoads = (ROWS * kMaskChunks + THREADS - 1) / THREADS;
+CHUNK_LOADER(mask_chunk, mask, keys, kMaskChunk, MASK_BITS)
+uvec4 next_mask[kMaskLoads];
+#endif
+
+// Holds the queries, then each step's keys, values and mask, then the results.
 shared uvec4 stage[STAGE_CHUNKS];
 
 // A row's top may lag until a weight would pass 2^8, so most steps never look across a row.
@@ -46,6 +54,13 @@ void fetch_step(Tile tile, uint first) {
     const uint at = i * THREADS + thread, key = first + at / kValueChunks;
     next_values[i] = value_chunk(tile.batch, key, at % kValueChunks * 8, key < end);
   }
+#if MASKED
+  [[unroll]] for (uint i = 0; i < kMaskLoads; ++i) {
+    const uint at = i * THREADS + thread, row = tile.row + at / kMaskChunks;
+    const uint key = first + at % kMaskChunks * kMaskChunk;
+    next_mask[i] = mask_chunk(tile.batch, row, key, row < rows && key < end);
+  }
+#endif
 }
 
 // Puts a thread's load i in a padded array of `height` rows of `width` chunks.
@@ -61,6 +76,24 @@ void stage_step() {
   [[unroll]] for (uint i = 0; i < kValueLoads; ++i) {
     stage_chunk(kValuesStart, KEYS, kValueChunks, i, next_values[i]);
   }
+#if MASKED
+  [[unroll]] for (uint i = 0; i < kMaskLoads; ++i) {
+    stage_chunk(kMaskStart, ROWS, kMaskChunks, i, next_mask[i]);
+  }
+#endif
+}
+
+// What the mask adds to element i of the Sums that start at this row and key of the step.
+float staged_bias(uint row, uint key, int i) {
+#if MASKED
+  const uint column = cell_column(i), bit = column % kMaskChunk * MASK_BITS;
+  const uint block = kMaskStart + row * (kMaskChunks + 1) + key / kMaskChunk;
+  const uint cell = cell_row(i) * (kMaskChunks + 1) + column / kMaskChunk;
+  const uint word = stage[block + cell][bit / 32];
+  return MASK_BITS == 32 ? uintBitsToFloat(word) : DECODE(uvec2(word >> bit % 32 & 0xffff, 0));
+#else
+  return 0.0;
+#endif
 }
 
 void start(Tile tile) {
@@ -99,7 +132,8 @@ void multiply_keys() {
   [[unroll]] for (uint d = 0; d < HEAD / K; ++d) {
     [[unroll]] for (uint c = 0; c < kKeyBlocks * kParts; ++c) {
       Right block;
-      coopMatLoad(block, stage, (own_key + c * N) * kHeadPitch + d * K / 8, kHeadPitch, BY_COLUMNS);
+      const uint at = (own_key + c * N) * kHeadPitch + d * K / 8;
+      coopMatLoad(block, stage, at, kHeadPitch, BY_COLUMNS);
       [[unroll]] for (uint r = 0; r < kRowBlocks; ++r) {
         SCORES(r, c) = coopMatMulAdd(queries[r][d], block, SCORES(r, c));
       }
@@ -110,8 +144,7 @@ void multiply_keys() {
 void scale_and_mask(Tile tile, uint first) {
   const uint row = tile.row + own_row, key = first + own_key;
   EACH_SCORES(r, c) EACH_CELL(i) {
-    const float added = bias(tile, row + r * M + cell_row(i), key + c * N + cell_column(i));
-    SCORES(r, c)[i] = scaled(SCORES(r, c)[i], added);
+    SCORES(r, c)[i] = scaled(SCORES(r, c)[i], staged_bias(own_row + r * M, own_key + c * N, i));
   }
   if (key + kKeyBlocks * K <= visible_end(tile, row)) return;
   EACH_SCORES(r, c) EACH_CELL(i) {

@@ -15,24 +15,24 @@ float weight(float score, float top) {
   return exp2(below * kBitsPerScore);
 }
 
-// Defines a function that gives the bits of CHUNK elements of a row. Zeros lie past `size`, and
-// everywhere unless `wanted`.
-#define CHUNK_LOADER(name, x, size)                                    \
-  uvec4 name(uint batch, uint row, uint dim, bool wanted) {            \
-    uvec4 bits = uvec4(0);                                             \
-    [[unroll]] for (uint i = 0; i < CHUNK; i += x##_WIDTH) {           \
-      if (!wanted || dim + i >= size) continue;                        \
-      const uvec4 part = x##_pack0(x##_fetch(batch, row, dim + i))[0]; \
-      if (x##_WIDTH == CHUNK) {                                        \
-        bits = part;                                                   \
-      } else {                                                         \
-        bits[i * BITS / 32] |= part[0] << i * BITS % 32;               \
-      }                                                                \
-    }                                                                  \
-    return bits;                                                       \
+// Defines a function that gives the bits of `count` elements of a row, each `bits` wide. Zeros lie
+// past `size`, and everywhere unless `wanted`.
+#define CHUNK_LOADER(name, x, size, count, bits)                          \
+  uvec4 name(uint batch, uint row, uint column, bool wanted) {            \
+    uvec4 chunk = uvec4(0);                                               \
+    [[unroll]] for (uint i = 0; i < count; i += x##_WIDTH) {              \
+      if (!wanted || column + i >= size) continue;                        \
+      const uvec4 part = x##_pack0(x##_fetch(batch, row, column + i))[0]; \
+      if (x##_WIDTH == count) {                                           \
+        chunk = part;                                                     \
+      } else {                                                            \
+        chunk[i * bits / 32] |= part[0] << i * bits % 32;                 \
+      }                                                                   \
+    }                                                                     \
+    return chunk;                                                         \
   }
 
-CHUNK_LOADER(value_chunk, v, value_size)
+CHUNK_LOADER(value_chunk, v, value_size, CHUNK, BITS)
 
 // Elements 4 * quad to 4 * quad + 3 of a chunk.
 vec4 decode_quad(uvec4 chunk, int quad) {

@@ -3,8 +3,8 @@
 // The queries of the heads that share their keys are interleaved, so row r is query r / group.
 #include "kernels/attention/softmax.glsl"
 
-CHUNK_LOADER(query_chunk, q, head_size)
-CHUNK_LOADER(key_chunk, k, head_size)
+CHUNK_LOADER(query_chunk, q, head_size, CHUNK, BITS)
+CHUNK_LOADER(key_chunk, k, head_size, CHUNK, BITS)
 
 struct Tile {
   uint batch;

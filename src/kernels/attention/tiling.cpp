@@ -112,21 +112,22 @@ AttentionTiling matrix_tiling(const AttentionSizes& sizes, const gpu::Capabiliti
   const auto pass_bytes = [&] {
     return subgroups * matrix.m * ((tiling.pass + 2 * matrix.n) * kFloatBytes + kVectorBytes);
   };
-  const int operands = std::max(tiling.rows * pitch(tiling.head),
-                                tiling.keys * (pitch(tiling.head) + pitch(tiling.value)));
+  const int mask = sizes.mask_bytes == 0 ? 0 : pitch(tiling.keys * sizes.mask_bytes / 2);
+  const int step = tiling.keys * (pitch(tiling.head) + pitch(tiling.value)) + tiling.rows * mask;
+  const int operands = std::max(tiling.rows * pitch(tiling.head), step);
   tiling.pass = tiling.value;
   while (tiling.pass > matrix.n && (tiling.value % tiling.pass != 0 || pass_bytes() > operands)) {
     tiling.pass -= matrix.n;
   }
   tiling.stage_bytes = std::max(operands, pass_bytes());
-  tiling.shared_bytes =
-      tiling.stage_bytes + subgroups * matrix.m * std::max(4 * matrix.n, 2 * matrix.k);
+  tiling.shared_bytes = tiling.stage_bytes + subgroups * matrix.m * matrix.k * kFloatBytes;
   return tiling;
 }
 
 // A thread's registers for queries, scores, totals and the next step's keys and values.
-int registers(const AttentionTiling& tiling) {
-  const int per_row = tiling.key_groups * (tiling.head / 2 + tiling.value) + tiling.keys;
+int registers(const AttentionSizes& sizes, const AttentionTiling& tiling) {
+  const int per_row = tiling.key_groups * (tiling.head / 2 + tiling.value) + tiling.keys +
+                      tiling.keys * sizes.mask_bytes / kFloatBytes;
   return (tiling.rows * per_row + tiling.keys * (tiling.head + tiling.value) / 2) / tiling.threads;
 }
 
@@ -143,7 +144,7 @@ std::optional<AttentionTiling> matrix_tiling(const AttentionSizes& sizes,
   for (const Blocks& blocks : kChoices) {
     const AttentionTiling tiling = matrix_tiling(sizes, device, *matrix, blocks);
     if (tiling.threads > device.max_threads || tiling.shared_bytes > device.shared_bytes ||
-        registers(tiling) > kMostRegisters || (best && best->rows == tiling.rows)) {
+        registers(sizes, tiling) > kMostRegisters || (best && best->rows == tiling.rows)) {
       continue;
     }
     best = tiling;

@@ -18,6 +18,7 @@ struct AttentionSizes {
   std::int64_t head;
   std::int64_t value;
   DType dtype;
+  int mask_bytes = 0;  // of an element, if there is a mask
 };
 
 // Apart from the splits, a tiling does not depend on the count of keys, so a growing cache keeps
