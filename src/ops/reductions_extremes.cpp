@@ -27,6 +27,17 @@ Value index_of_extreme(const Value& self, OptionalDim dim, bool keepdim) {
   return reduce(Index, widen(self), nonempty_dims(self, as_list(dim), Fault::Index), keepdim);
 }
 
+// Looks the values up, which spares a second reading of the input.
+template <Reduction Index>
+Values extreme_and_index(const Value& self, std::int64_t dim, bool keepdim) {
+  const Dims dims = nonempty_dims(self, {dim});
+  const Value indices = reduce(Index, widen(self), dims, keepdim);
+  if (dims.empty()) return {self, indices};
+  const Value first = squeezed(narrow(self, dims[0], 0, 1), dims, keepdim);
+  const Gather along_dim{{{self.sizes()[dims[0]], self.strides()[dims[0]]}}, false};
+  return {gather(first, {indices}, along_dim), indices};
+}
+
 template <Reduction Extreme, Reduction Index>
 void define_extreme(Registry& ops, std::string_view name) {
   ops.define(fmt::format("{}(Tensor self) -> Tensor", name),
@@ -39,12 +50,7 @@ void define_extreme(Registry& ops, std::string_view name) {
       fmt::format(
           "{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
           name),
-      [](const Value& self, std::int64_t dim, bool keepdim) {
-        const Value x = widen(self);
-        const Dims dims = nonempty_dims(self, {dim});
-        return Values{cast(reduce(Extreme, x, dims, keepdim), self.dtype()),
-                      reduce(Index, x, dims, keepdim)};
-      });
+      extreme_and_index<Index>);
 }
 
 Values aminmax(const Value& self, OptionalDim dim, bool keepdim) {
