@@ -32,9 +32,13 @@ class DeviceAllocator final : public c10::DeviceAllocator {
 
   c10::DataPtr allocate_on(int index, std::size_t bytes) {
     gpu::Device& device = open_device(index);
-    if (bytes == 0) return {nullptr, torch_device(index)};
-    auto* allocation =
-        new Allocation{{}, translate_errors([&] { return device.allocate(bytes); }), index};
+    return adopt(index,
+                 bytes > 0 ? translate_errors([&] { return device.allocate(bytes); }) : nullptr);
+  }
+
+  c10::DataPtr adopt(int index, gpu::BufferPtr buffer) {
+    if (!buffer) return {nullptr, torch_device(index)};
+    auto* allocation = new Allocation{{}, std::move(buffer), index};
     const std::scoped_lock lock(mutex_);
     live_.push_back(*allocation);
     used_[index] = true;
@@ -160,6 +164,10 @@ c10::Allocator& device_allocator() { return DeviceAllocator::get(); }
 
 c10::DataPtr allocate_bytes(int device, std::size_t bytes) {
   return DeviceAllocator::get().allocate_on(device, bytes);
+}
+
+c10::DataPtr adopt_buffer(int device, gpu::BufferPtr buffer) {
+  return DeviceAllocator::get().adopt(device, std::move(buffer));
 }
 
 gpu::Buffer* find_buffer(const c10::DataPtr& data) { return DeviceAllocator::get().find(data); }

@@ -12,6 +12,9 @@ c10::Allocator& device_allocator();
 // The pointer's value is the device address. It is null if `bytes` is 0.
 c10::DataPtr allocate_bytes(int device, std::size_t bytes);
 
+// The same, for memory that the runtime has allocated.
+c10::DataPtr adopt_buffer(int device, gpu::BufferPtr buffer);
+
 // The buffer that `data` points into, or null for a null pointer.
 gpu::Buffer* find_buffer(const c10::DataPtr& data);
 

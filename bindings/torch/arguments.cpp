@@ -13,6 +13,14 @@ Scalar to_scalar(const c10::Scalar& value) {
   return value.isBoolean() ? Scalar(value.toBool()) : Scalar(value.toLong());
 }
 
+[[noreturn]] void fail_on_two_devices(const std::string& a, const std::string& b) {
+  fail(Fault::Runtime,
+       "Expected all tensors to be on the same device, but found at least two devices, {} and {}",
+       a, b);
+}
+
+}  // namespace
+
 // Python's numbers arrive as tensors of these first two types, and item() is slow.
 Scalar read_scalar(const at::TensorBase& tensor) {
   if (tensor.scalar_type() == at::kDouble)
@@ -22,14 +30,6 @@ Scalar read_scalar(const at::TensorBase& tensor) {
   }
   return to_scalar(at::Tensor(tensor).item());
 }
-
-[[noreturn]] void fail_on_two_devices(const std::string& a, const std::string& b) {
-  fail(Fault::Runtime,
-       "Expected all tensors to be on the same device, but found at least two devices, {} and {}",
-       a, b);
-}
-
-}  // namespace
 
 DType supported_dtype(c10::ScalarType type) {
   if (const std::optional<DType> dtype = to_dtype(type)) return *dtype;

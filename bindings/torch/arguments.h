@@ -42,4 +42,7 @@ class Call {
 
 DType supported_dtype(c10::ScalarType type);
 
+// The number in a 0-d tensor on the CPU.
+Scalar read_scalar(const at::TensorBase& tensor);
+
 }  // namespace pumice::aten

@@ -5,6 +5,7 @@
 
 #include "attention.h"
 #include "autocast.h"
+#include "compiled.h"
 #include "copy.h"
 #include "device.h"
 #include "errors.h"
@@ -41,4 +42,5 @@ NB_MODULE(_torch, module) {
     return nanobind::steal(THPGenerator_Wrap(default_generator(device)));
   });
   module.def("seed_default_generators", &seed_default_generators);
+  bind_compiled(module);
 }

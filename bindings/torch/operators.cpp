@@ -15,8 +15,6 @@ namespace {
 using runtime::EagerPlan;
 using runtime::Form;
 
-c10::IntArrayRef as_ref(const Ints& values) { return {values.data(), values.size()}; }
-
 std::shared_ptr<const EagerPlan> find_plan(const ops::Operator& op, Form form, Call& call) {
   const DType default_float = supported_dtype(c10::get_default_dtype_as_scalartype());
   return runtime::eager_plan(gpu::Device::get(call.device()), op, form, default_float,

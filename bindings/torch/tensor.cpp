@@ -19,17 +19,6 @@ constexpr std::array kScalarTypes{c10::kBool,  c10::kByte,  c10::kChar, c10::kSh
                                   c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
                                   c10::kFloat, c10::kDouble};
 
-at::TensorBase make_tensor(c10::Storage storage, c10::ScalarType type, c10::IntArrayRef sizes,
-                           c10::IntArrayRef strides, std::int64_t offset = 0) {
-  constexpr c10::DispatchKeySet kDeviceKeys(c10::DispatchKey::PrivateUse1);
-  constexpr c10::DispatchKeySet kHostKeys(c10::DispatchKey::CPU);
-  const c10::DispatchKeySet keys = storage.device_type() == kDeviceType ? kDeviceKeys : kHostKeys;
-  at::TensorBase tensor = at::detail::make_tensor_base<c10::TensorImpl>(
-      std::move(storage), keys, c10::scalarTypeToTypeMeta(type));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
-  return tensor;
-}
-
 c10::Storage allocate_storage(int device, std::size_t bytes) {
   return {c10::Storage::use_byte_size_t(), bytes, allocate_bytes(device, bytes),
           &device_allocator(), /*resizable=*/true};
@@ -59,6 +48,23 @@ gpu::Span span_of(const at::TensorBase& tensor) {
               begin + size, " bytes, but its storage has ", storage.nbytes());
   gpu::Buffer* buffer = buffer_of(tensor);
   return {buffer, reinterpret_cast<std::uint64_t>(storage.data()) - buffer->address + begin, size};
+}
+
+at::TensorBase make_tensor(c10::Storage storage, c10::ScalarType type, c10::IntArrayRef sizes,
+                           c10::IntArrayRef strides, std::int64_t offset) {
+  constexpr c10::DispatchKeySet kDeviceKeys(c10::DispatchKey::PrivateUse1);
+  constexpr c10::DispatchKeySet kHostKeys(c10::DispatchKey::CPU);
+  const c10::DispatchKeySet keys = storage.device_type() == kDeviceType ? kDeviceKeys : kHostKeys;
+  at::TensorBase tensor = at::detail::make_tensor_base<c10::TensorImpl>(
+      std::move(storage), keys, c10::scalarTypeToTypeMeta(type));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  return tensor;
+}
+
+c10::Storage adopt_storage(int device, gpu::BufferPtr buffer) {
+  const std::size_t bytes = buffer ? buffer->size : 0;
+  return {c10::Storage::use_byte_size_t(), bytes, adopt_buffer(device, std::move(buffer)),
+          &device_allocator(), /*resizable=*/true};
 }
 
 at::TensorBase allocate_tensor(int device, c10::ScalarType type, c10::IntArrayRef sizes,

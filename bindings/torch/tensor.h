@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/dtype.h"
+#include "base/shape.h"
 #include "device.h"
 #include "gpu/buffer.h"
 
@@ -22,6 +23,14 @@ gpu::Buffer* buffer_of(const at::TensorBase& tensor);
 // The bytes from a tensor's first element to the end of its last, gaps included. Raises if the
 // storage has shrunk from under the tensor.
 gpu::Span span_of(const at::TensorBase& tensor);
+
+inline c10::IntArrayRef as_ref(const Ints& values) { return {values.data(), values.size()}; }
+
+at::TensorBase make_tensor(c10::Storage storage, c10::ScalarType type, c10::IntArrayRef sizes,
+                           c10::IntArrayRef strides, std::int64_t offset = 0);
+
+// A storage that owns the buffer, which may be null.
+c10::Storage adopt_storage(int device, gpu::BufferPtr buffer);
 
 // Trusts its sizes and strides, since it is on the path of every operator.
 at::TensorBase allocate_tensor(int device, c10::ScalarType type, c10::IntArrayRef sizes,

@@ -8,7 +8,7 @@ import torch
 from torch.utils.backend_registration import rename_privateuse1_backend
 from torch.utils.dlpack import DLDeviceType
 
-from pumice import _recurrent, _torch, _transformer, _vulkan
+from pumice import _compile, _recurrent, _torch, _transformer, _vulkan
 from pumice._vulkan import NAME, DeviceLike
 
 
@@ -22,6 +22,7 @@ def register() -> None:
     torch._register_device_module(NAME, _vulkan)
     _recurrent.register()
     _transformer.register()
+    _compile.register()
     _add_methods()
     _print_from_host()
     _name_dlpack_device()
