@@ -155,6 +155,8 @@ Outcome Executable::run(std::span<const Input> inputs) {
   return parts_->run(inputs, nullptr, false);
 }
 
+bool Executable::writes(int input) const { return parts_->script.may_be_written[input]; }
+
 Report Executable::report(std::span<const Input> inputs, bool timed) {
   Report report;
   report.outputs = parts_->run(inputs, &report, timed).outputs;

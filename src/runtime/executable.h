@@ -75,6 +75,9 @@ class Executable {
   // Runs the program, and says what that launched and, if `timed`, how long each launch took.
   Report report(std::span<const Input> inputs, bool timed);
 
+  // Whether the program writes this input, itself or through a view.
+  bool writes(int input) const;
+
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
