@@ -2,6 +2,8 @@ find_path(BOOST_HEADERS boost/container/small_vector.hpp REQUIRED)
 find_path(VMA_HEADERS vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(glslang CONFIG REQUIRED)
+find_package(libdeflate CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(VulkanHeaders CONFIG REQUIRED)
 
@@ -15,10 +17,15 @@ add_custom_command(
   DEPENDS ${shaders} ${embed})
 
 add_library(pumice SHARED ${sources} shader_files.cpp)
-target_include_directories(pumice PUBLIC .)
-target_include_directories(pumice SYSTEM PUBLIC ${BOOST_HEADERS} PRIVATE ${VMA_HEADERS})
+add_library(pumice::pumice ALIAS pumice)
+target_sources(
+  pumice PUBLIC FILE_SET HEADERS BASE_DIRS ../include FILES ../include/pumice.h ../include/pumice.hpp)
+# The bindings and tests use the inner headers. An installed package has only the two above.
+target_include_directories(pumice PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+target_include_directories(
+  pumice SYSTEM PUBLIC $<BUILD_INTERFACE:${BOOST_HEADERS}> PRIVATE ${VMA_HEADERS})
 target_link_libraries(
   pumice
-  PUBLIC fmt::fmt
-  PRIVATE glslang::glslang glslang::glslang-default-resource-limits Threads::Threads
-          Vulkan::Headers ${CMAKE_DL_LIBS})
+  PUBLIC $<BUILD_INTERFACE:fmt::fmt>
+  PRIVATE glslang::glslang glslang::glslang-default-resource-limits libdeflate::libdeflate_shared
+          miniz::miniz Threads::Threads Vulkan::Headers ${CMAKE_DL_LIBS})

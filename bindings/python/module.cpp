@@ -4,6 +4,7 @@
 
 #include "base/stats.h"
 #include "gpu/device.h"
+#include "model.h"
 #include "ops/registry.h"
 
 namespace nb = nanobind;
@@ -54,6 +55,7 @@ NB_MODULE(_runtime, module) {
       .def_ro("software", &DeviceInfo::software)
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes);
 
+  pumice::python::bind_model(module);
   module.def("device_count", [] { return pumice::gpu::devices().size(); });
   module.def("device_info", &pumice::device_info);
   module.def("features", &pumice::features);

@@ -1,9 +1,11 @@
 """PyTorch on any Vulkan GPU. Importing this package imports neither PyTorch nor Vulkan."""
 
+from pumice._export import export
+from pumice._load import Model, load
 from pumice._startup import autoload as _autoload  # noqa: F401 (the `torch.backends` entry point)
 from pumice._startup import enable
 
-__all__ = ["enable", "stats"]
+__all__ = ["Model", "enable", "export", "load", "stats"]
 
 
 def stats() -> dict[str, int]:

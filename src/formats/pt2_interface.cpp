@@ -1,0 +1,227 @@
+#include "formats/pt2_interface.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "formats/host_tensor.h"
+#include "formats/limits.h"
+#include "formats/pt2_schema.h"
+
+namespace pumice::formats::pt2 {
+namespace {
+
+using Kind = Tree::Kind;
+
+// The tracer takes every size for 2 or more, and PyTorch lets 0 and 1 pass all the same.
+constexpr std::int64_t kAssumedLeast = 2;
+
+SizeRule read_rule(const Json& symbolic, const Json& ranges) {
+  const Json size = symbolic.chosen();
+  if (size.key() == "as_int") return {.is_fixed = true, .example = size.integer()};
+  if (size.key() != "as_expr") return {};
+  SizeRule rule{Formula::parse(size["expr_str"].string())};
+  if (const auto hint = size.find("hint"); hint && hint->find("as_int")) {
+    rule.example = (*hint)["as_int"].integer();
+  }
+  if (const auto range = ranges.find(rule.text())) {
+    const auto least = range->find("min_val");
+    if (least && least->integer() > kAssumedLeast) rule.least = least->integer();
+    if (const auto most = range->find("max_val")) rule.most = most->integer();
+  }
+  return rule;
+}
+
+// Row-major, unless the example was dense in another order.
+Dims traced_order(const std::vector<SizeRule>& sizes, const Json& strides, const Json& ranges) {
+  Layout example;
+  for (const SizeRule& size : sizes) example.sizes.push_back(size.example.value_or(1));
+  check_sizes(example.sizes);
+  for (const Json& stride : strides.items()) {
+    example.strides.push_back(
+        std::max<std::int64_t>(read_rule(stride, ranges).example.value_or(0), 0));
+  }
+  check(example.strides.size() == sizes.size(), Fault::Value, "it has {} sizes and {} strides",
+        sizes.size(), example.strides.size());
+  const Layout dense = Layout::dense(example.sizes, example.order());
+  const auto is_as_dense = [&](std::int64_t dim) {
+    return example.sizes[dim] == 1 || example.strides[dim] == dense.strides[dim];
+  };
+  const Dims dims = all_dims(example.rank());
+  return std::ranges::all_of(dims, is_as_dense) && !dense.is_contiguous() ? example.order() : dims;
+}
+
+Port read_port(const Json& argument, std::string name, const Json& program) {
+  const Json graph = program["graph_module"]["graph"];
+  const Json ranges = program["range_constraints"];
+  const std::string_view value = *read_name(argument);
+  if (argument.key() == "as_sym_int") {
+    return {name, DType::Int64, {}, {}, read_rule(graph["sym_int_values"][value], ranges)};
+  }
+  if (argument.key() == "as_sym_float") return {name, DType::Float64, {}, {}, SizeRule()};
+  if (argument.key() == "as_sym_bool") return {name, DType::Bool, {}, {}, SizeRule()};
+  const Json meta = graph["tensor_values"][value];
+  check_strided(meta["layout"]);
+  Port port{std::move(name), read_dtype(meta["dtype"])};
+  for (const Json& size : meta["sizes"].items()) port.sizes.push_back(read_rule(size, ranges));
+  port.order = traced_order(port.sizes, meta["strides"], ranges);
+  return port;
+}
+
+// The keys of a dict, or of a class that flattens by name, as Transformers' outputs do.
+std::optional<std::vector<Tree::Literal>> read_keys(const Json& spec, std::size_t count) {
+  const auto context = spec.find("context");
+  const bool is_text = context && context->is_string() && context->string().starts_with('[');
+  const JsonDocument document(is_text ? context->string() : "null", "context");
+  Json list = context ? context->find("dict_context").value_or(document.root()) : document.root();
+  if (!list.is_list()) return std::nullopt;
+  // A dataclass lists the fields that it holds, and then those that are None.
+  if (const auto items = list.items(); items.size() == 2 && items[0].is_list()) list = items[0];
+  std::vector<Tree::Literal> keys;
+  for (const Json& key : list.items()) {
+    if (key.is_string()) keys.emplace_back(std::string(key.string()));
+    if (key.is_integer()) keys.emplace_back(Scalar(key.integer()));
+  }
+  return keys.size() == count ? std::optional(keys) : std::nullopt;
+}
+
+// With a Port for each leaf.
+Tree read_tree(const Json& spec, int depth) {
+  check(depth <= kMostNesting, Fault::Value, "containers nest past the limit of {}", kMostNesting);
+  const auto type = spec.find("type");
+  if (!type) return {Kind::Port};
+  const std::vector<Json> children = spec["children_spec"].items();
+  const auto keys = read_keys(spec, children.size());
+  Tree tree{keys ? Kind::Dict : type->string().ends_with("list") ? Kind::List : Kind::Tuple};
+  for (std::size_t i = 0; i < children.size(); ++i) {
+    tree.children.push_back(read_tree(children[i], depth + 1));
+    if (keys) tree.children[i].key = (*keys)[i];
+  }
+  return tree;
+}
+
+// The text holds a version and a tree.
+Tree read_tree(const Json& text) {
+  const JsonDocument document(text.string(), text.key());
+  const std::vector<Json> parts = document.root().items();
+  check(parts.size() == 2, Fault::Value, "\"{}\" should hold a version and a tree", text.key());
+  return read_tree(parts[1], 0);
+}
+
+// The file has a tuple of positional arguments and a dict of named ones.
+Tree read_arguments(const Json& signature) {
+  Tree both = read_tree(signature["in_spec"]);
+  check(both.children.size() == 2, Fault::Value, "\"in_spec\" should hold args and kwargs");
+  const auto listed = signature.find("forward_arg_names");
+  const std::vector<Json> names = listed ? listed->items() : std::vector<Json>();
+  Tree arguments{.kind = Kind::Dict, .children = std::move(both.children[0].children)};
+  for (std::size_t i = 0; i < arguments.children.size(); ++i) {
+    arguments.children[i].key =
+        i < names.size() ? std::string(names[i].string()) : fmt::format("arg{}", i);
+  }
+  std::ranges::move(both.children[1].children, std::back_inserter(arguments.children));
+  return arguments;
+}
+
+// The way to a leaf.
+struct Path {
+  std::string name;    // such as "masks.0"
+  std::string source;  // as conditions have it, such as "L['masks'][0]"
+
+  Path child(const Tree::Literal& key, std::size_t index) const {
+    const auto* text = std::get_if<std::string>(&key);
+    const auto* number = std::get_if<Scalar>(&key);
+    const std::string step =
+        text != nullptr
+            ? *text
+            : fmt::to_string(number != nullptr ? number->to_int() : std::int64_t(index));
+    return {name.empty() ? step : name + "." + step,
+            text != nullptr ? source + "['" + step + "']" : source + "[" + step + "]"};
+  }
+};
+
+// Makes each leaf of a tree a port or a constant, as its value is.
+struct Leaves {
+  const Json& program;
+  const std::vector<Json>& values;
+  std::vector<Port>& ports;
+  std::size_t next = 0;
+  std::map<std::string, Place> places{};  // by source
+
+  void fill(Tree& tree, const Path& path) {
+    for (std::size_t i = 0; i < tree.children.size(); ++i) {
+      fill(tree.children[i], path.child(tree.children[i].key, i));
+    }
+    if (tree.kind != Kind::Port) return;
+    check(next < values.size(), Fault::Value, "the graph lacks a value for '{}'", path.name);
+    try {
+      fill_leaf(tree, path, values[next++]);
+    } catch (const Error& error) {
+      fail(error.fault(), "'{}': {}", path.name, error.what());
+    }
+  }
+
+  void fill_leaf(Tree& leaf, const Path& path, const Json& value) {
+    if (const auto literal = read_literal(value)) {
+      leaf.kind = Kind::Constant;
+      leaf.constant = *literal;
+      return;
+    }
+    check(read_name(value).has_value(), Fault::Unsupported,
+          "a value of the kind {} is not supported", value.key());
+    leaf.port = static_cast<int>(ports.size());
+    const Port& port = ports.emplace_back(read_port(value, path.name, program));
+    // A strict export names the inputs by their position.
+    for (const std::string& source : {path.source, fmt::format("L['flat_args'][{}]", next - 1)}) {
+      if (port.number && port.dtype == DType::Int64) places[source] = {leaf.port};
+      for (int dim = 0; dim < std::ssize(port.sizes); ++dim) {
+        places[fmt::format("{}.size()[{}]", source, dim)] = {leaf.port, dim};
+      }
+    }
+  }
+
+  void fill_all(Tree& tree, const Path& path) {
+    fill(tree, path);
+    check(next == values.size(), Fault::Value, "the graph has {} values where its signature has {}",
+          values.size(), next);
+  }
+};
+
+// Leaves out those on anything but the inputs' sizes, such as on strides, which we arrange.
+std::vector<Condition> read_conditions(const Json& guards,
+                                       const std::map<std::string, Place>& places) {
+  std::vector<Condition> conditions;
+  for (const Json& guard : guards.items()) {
+    const std::optional<Formula> formula = Formula::parse(guard.string());
+    if (!formula) continue;
+    Condition condition{*formula};
+    for (const std::string& name : formula->names()) {
+      if (places.contains(name)) condition.places.push_back(places.at(name));
+    }
+    if (condition.places.size() == formula->names().size())
+      conditions.push_back(std::move(condition));
+  }
+  return conditions;
+}
+
+}  // namespace
+
+Interface read_interface(const Json& program, const std::vector<Json>& inputs,
+                         const std::vector<Json>& outputs) {
+  const std::vector<Json> modules = program["graph_module"]["module_call_graph"].items();
+  check(!modules.empty(), Fault::Value, "\"module_call_graph\" is empty");
+  const Json signature = modules[0]["signature"];
+  Interface interface{.arguments = read_arguments(signature),
+                      .result = read_tree(signature["out_spec"])};
+
+  Leaves taken{program, inputs, interface.inputs};
+  taken.fill_all(interface.arguments, {"", "L"});
+  Leaves returned{program, outputs, interface.outputs};
+  returned.fill_all(interface.result, {interface.result.kind == Kind::Dict ? "" : "output"});
+  if (const auto guards = program.find("guards_code")) {
+    interface.conditions = read_conditions(*guards, taken.places);
+  }
+  return interface;
+}
+
+}  // namespace pumice::formats::pt2
