@@ -1,0 +1,12 @@
+# Programs that run an exported model, built against an installed Pumice.
+cmake_minimum_required(VERSION 3.23)
+project(pumice_examples LANGUAGES C CXX)
+
+find_package(pumice REQUIRED)
+
+add_executable(classify_c classify.c)
+target_link_libraries(classify_c PRIVATE pumice::pumice)
+
+add_executable(classify_cpp classify.cpp)
+target_compile_features(classify_cpp PRIVATE cxx_std_17)
+target_link_libraries(classify_cpp PRIVATE pumice::pumice)

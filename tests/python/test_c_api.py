@@ -1,0 +1,167 @@
+"""The installed package builds the examples, and pumice.h reports what goes wrong."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from archives import save
+
+ROOT = Path(__file__).resolve().parents[2]
+OK, BAD_ARGUMENT, BAD_FILE, BAD_INDEX, UNSUPPORTED, OUT_OF_MEMORY, DEVICE_ERROR = range(7)
+INT64, FLOAT32 = 5, 8
+
+
+@pytest.mark.skipif(
+    not (shutil.which("cmake") and (ROOT / "build/cmake_install.cmake").exists()),
+    reason="installing needs CMake and the build folder",
+)
+def test_the_examples_build_against_the_installed_package(tmp_path):
+    # The environment's libraries stay out of sight, but for the Vulkan loader.
+    environment = {**os.environ, "LD_LIBRARY_PATH": "", "PUMICE_VALIDATE": "0"}
+    for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
+        if (loader := Path(folder, "libvulkan.so.1")).exists():
+            environment["LD_PRELOAD"] = str(loader)
+
+    def run(*command):
+        return subprocess.check_output(command, env=environment, text=True)
+
+    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    run("cmake", "--install", ROOT / "build", "--prefix", tmp_path / "elsewhere")
+    (tmp_path / "elsewhere").rename(prefix)
+    run("cmake", "-GNinja", ROOT / "examples/standalone", "-B", build, f"-Dpumice_ROOT={prefix}")
+    run("cmake", "--build", build)
+
+    nn = torch.nn
+    model = nn.Sequential(nn.Conv2d(3, 5, 8, 8), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    image = torch.full((1, 3, 224, 224), 0.5)
+    path = save(tmp_path / "m.pt2", model, (image,))
+    score, best = model(image)[0].max(0)
+    for program in ("classify_c", "classify_cpp"):
+        printed = re.fullmatch(r"class (\d+), score (\S+)\n", run(build / program, path))
+        assert int(printed[1]) == best
+        assert float(printed[2]) == pytest.approx(score.item(), abs=1e-5)
+        with pytest.raises(subprocess.CalledProcessError, match="exit status 1"):
+            run(build / program, tmp_path / "missing.pt2")
+
+
+Sizes = ctypes.POINTER(ctypes.c_int64)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        ("dtype", ctypes.c_int),
+        ("rank", ctypes.c_size_t),
+        ("sizes", Sizes),
+        ("data", ctypes.c_void_p),
+        ("strides", Sizes),
+        ("writable", ctypes.c_bool),
+    )
+
+
+class Port(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("dtype", ctypes.c_int),
+        ("rank", ctypes.c_size_t),
+        ("sizes", Sizes),
+        ("example_sizes", Sizes),
+    )
+
+
+def ints(*values):
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+@pytest.fixture(scope="module")
+def api():
+    library = ctypes.CDLL(ROOT / "build/src/libpumice.so")
+    library.pumice_last_error.restype = ctypes.c_char_p
+    library.pumice_model_inputs.restype = ctypes.POINTER(Port)
+    library.pumice_model_outputs.restype = ctypes.POINTER(Port)
+    library.pumice_results_tensors.restype = ctypes.POINTER(Tensor)
+    return library
+
+
+def call(function, *arguments):
+    """The status, and the handle that comes through the last parameter."""
+    handle = ctypes.c_void_p(1)
+    status = function(*arguments, ctypes.byref(handle))
+    assert (handle.value is not None) == (status == OK)
+    return status, handle
+
+
+@pytest.fixture(scope="module")
+def table():
+    return torch.nn.Embedding.from_pretrained(torch.arange(10.0).view(5, 2))
+
+
+@pytest.fixture(scope="module")
+def model(api, table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "m.pt2"
+    save(path, table, (torch.tensor([0, 1, 2]),), None, [{0: torch.export.Dim("n")}])
+    _, handle = call(api.pumice_model_load, bytes(path), 0)
+    yield handle
+    api.pumice_model_free(handle)
+
+
+def run(api, model, *tensors):
+    array = (Tensor * len(tensors))(*tensors)
+    return call(api.pumice_model_run, model, array, ctypes.c_size_t(len(tensors)))
+
+
+def test_ports(api, model):
+    count = ctypes.c_size_t()
+    port = api.pumice_model_inputs(model, ctypes.byref(count))[0]
+    assert (count.value, port.name, port.dtype, port.rank) == (1, b"input", INT64, 1)
+    port = api.pumice_model_outputs(model, None)[0]
+    assert (port.name, port.sizes[:2], port.example_sizes[:2]) == (b"output", [-1, 2], [3, 2])
+
+
+def test_a_strided_input(api, model, table):
+    rows = ints(4, 0, 1, 0, 3)
+    last = ctypes.addressof(rows) + 4 * 8
+    _, results = run(api, model, Tensor(INT64, 1, ints(3), last, ints(-2)))
+    output = api.pumice_results_tensors(results, None)[0]
+    assert (output.dtype, output.sizes[: output.rank]) == (FLOAT32, [3, 2])
+    values = (ctypes.c_float * 6).from_address(output.data)
+    assert_close(torch.tensor(values).view(3, 2), table(torch.tensor([3, 1, 4])))
+    api.pumice_results_free(results)
+
+
+def test_wrong_calls(api, model):
+    rows = ints(0, 7)
+    data = ctypes.addressof(rows)
+    for tensors, status, message in [
+        ([], BAD_ARGUMENT, "expected 1 input (input), got 0"),
+        ([Tensor(FLOAT32, 1, ints(2), data)], BAD_ARGUMENT, "expected dtype int64, got float32"),
+        ([Tensor(12, 1, ints(2), data)], BAD_ARGUMENT, "12 is no dtype"),
+        ([Tensor(INT64, 2**40, ints(2), data)], BAD_ARGUMENT, "the limit is 64"),
+        ([Tensor(INT64, 1, None, data)], BAD_ARGUMENT, "its sizes are null"),
+        ([Tensor(INT64, 1, ints(2), None)], BAD_ARGUMENT, "its data is null"),
+        ([Tensor(INT64, 1, ints(-2), data)], BAD_ARGUMENT, "negative size"),
+        ([Tensor(INT64, 1, ints(2**42), data, ints(0))], OUT_OF_MEMORY, "memory"),
+        ([Tensor(INT64, 1, ints(2), data)], BAD_INDEX, "index 7"),
+    ]:
+        assert run(api, model, *tensors)[0] == status
+        assert message in api.pumice_last_error().decode()
+    assert run(api, None)[0] == BAD_ARGUMENT
+    assert api.pumice_model_run(model, None, ctypes.c_size_t(0), None) == BAD_ARGUMENT
+
+
+def test_failed_loads(api, tmp_path):
+    lacking = bytes(save(tmp_path / "m.pt2", lambda x: torch.linalg.inv(x), (torch.eye(2),)))
+    for path, device, status, message in [
+        (None, 0, BAD_ARGUMENT, "the path is null"),
+        (bytes(tmp_path / "missing.pt2"), 0, BAD_FILE, "missing.pt2: cannot open the file"),
+        (lacking, 0, UNSUPPORTED, "linalg_inv"),
+        (lacking, 99, DEVICE_ERROR, "99"),
+    ]:
+        assert call(api.pumice_model_load, path, device)[0] == status
+        assert message in api.pumice_last_error().decode()
