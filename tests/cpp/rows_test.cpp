@@ -137,7 +137,8 @@ TEST(Rows, EveryTilingFitsItsDeviceAndBoundsAThreadsWork) {
           EXPECT_LE(t.threads * t.row_width() * 4, device->shared_bytes);
           const std::int64_t rows_a_tile = std::int64_t{t.threads} / t.team * t.repeats;
           EXPECT_GE(t.tiles * rows_a_tile * t.row_width(), dim == 0 ? inner : outer);
-          EXPECT_LE((dim == 0 ? outer : inner) / (t.parts * t.team * t.steps * t.column_width()), 128);
+          EXPECT_LE((dim == 0 ? outer : inner) / (t.parts * t.team * t.steps * t.column_width()),
+                    128);
         }
       }
     }

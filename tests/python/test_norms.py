@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+
 from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, mirror, seeds
 
 aten = torch.ops.aten
@@ -30,7 +31,9 @@ def test_layer_norm(draw):
     check(F.layer_norm, x, last, weight, bias, 1e-2, in_float64=True, scale=2)
 
 
-@pytest.mark.parametrize("shape", [(2, 9, 768), (40, 20_000), (1, 200_001), (5, 1), (0, 8)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2, 9, 768), (40, 20_000), (1, 200_001), (5, 1), (0, 8)], ids=str
+)
 def test_layer_norm_and_its_statistics(shape):
     x, weight, bias = (Draw(i).values(s) for i, s in enumerate([shape, shape[-1:], shape[-1:]]))
     check(torch.native_layer_norm, x, shape[-1:], weight, bias, 1e-5, in_float64=True)

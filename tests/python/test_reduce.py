@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+
 from oracle import (
     DEVICE,
     DTYPES,

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+
 from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
 
 INF, NAN = math.inf, math.nan

@@ -6,6 +6,10 @@ struct Partial {
   uint tag;
 };
 
+Partial choose(bool first, Partial a, Partial b) {
+  return Partial(first ? a.value : b.value, first ? a.tag : b.tag);
+}
+
 Partial merge_sum(Partial a, Partial b) { return Partial(add(a.value, b.value), 0); }
 Partial merge_product(Partial a, Partial b) { return Partial(mul(a.value, b.value), 0); }
 Partial merge_max(Partial a, Partial b) { return Partial(maximum(a.value, b.value), 0); }

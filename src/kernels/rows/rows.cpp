@@ -16,10 +16,6 @@ namespace {
 
 using namespace rows;
 
-constexpr int kGroup = 2;
-constexpr int kVectorGroup = 1;
-constexpr int kClamp = 0;
-
 // As in partial.glsl.
 constexpr std::array kKindNames{"sum", "product", "max", "min", "argmax", "argmin", "sum_exp"};
 
@@ -55,12 +51,11 @@ void launch(Launches& launches, const Program& program, const Tiling& tiling) {
   shader.accessors(rows, {tiling.rows, rows.dims_of({kPart})}, {{"rows", 0, tiling.row_width()}});
   define_folds(shader, program);
   shader.define("STEPS", tiling.steps);
+  shader.define("WHOLE_STEPS", tiling.whole_steps);
   shader.define("REPEATS", tiling.repeats);
   shader.define("HELD", tiling.held);
   shader.define("STORES_ELEMENTS", !elements.stores.empty());
   shader.define("STORES_ROWS", !rows.stores.empty());
-  shader.define("GROUP", tiling.width == 1 ? kGroup : kVectorGroup);
-  shader.define("CLAMP", kClamp);
   shader.size("row_count", rows.extent(tiling.rows));
   shader.size("column_count", columns);
   shader.size("team_bits", std::countr_zero<unsigned>(tiling.team));

@@ -21,8 +21,8 @@ struct Partials {
 // A thread's share of one round.
 struct Round {
   uint column;      // of its first step
-  uint steps;       // that lie inside the row
-  uint team_steps;  // the same for the team's first thread, so that branches on it are uniform
+  uint steps;       // how many lie inside the row
+  int whole_steps;  // a constant: how many are known to, and so need no test
 };
 
 uint member;  // the thread's place in its team
@@ -33,30 +33,22 @@ Results results[REPEATS][rows_WIDTH];
 
 uint step_columns() { return uint(COLUMN_WIDTH) << team_bits; }
 
-Round round_from(uint column) {
-  const uint last = (column_count - column) / COLUMN_WIDTH - 1;
-  return Round(column + member * COLUMN_WIDTH, (last + (1u << team_bits) - member) >> team_bits,
-               (last >> team_bits) + 1);
+Round round_from(uint column, int whole_steps) {
+  const uint vectors = (column_count - column) / COLUMN_WIDTH;
+  const uint steps = (vectors + (1u << team_bits) - 1 - member) >> team_bits;
+  return Round(column + member * COLUMN_WIDTH, steps, whole_steps);
 }
 
-// Steps are skipped in groups, within which the compiler can overlap their arithmetic.
-bool is_past_row(Round share, int step) {
-  return step > 0 && step % GROUP == 0 && step >= share.team_steps;
-}
+bool is_inside(Round share, int step) { return step < share.whole_steps || step < share.steps; }
 
-// Threads past the last row repeat it, because they must still reach the barriers.
+// Loads past an edge repeat the last vector, since a branch would make each wait for the one
+// before.
 void fetch(Round share) {
   EACH_STEP {
-    if (is_past_row(share, step)) break;
-    const uint column = share.column + step * step_columns();
+    uint column = share.column + step * step_columns();
+    if (step >= share.whole_steps) column = min(column, column_count - COLUMN_WIDTH);
     EACH_REPEAT {
-      const uint inside = min(row[repeat], row_count - rows_WIDTH);
-      // The first step has no branch, so that the others can reuse its address arithmetic.
-      if (step == 0 || CLAMP != 0) {
-        data[repeat][step] = elements_fetch(inside, min(column, column_count - COLUMN_WIDTH));
-      } else if (step < share.steps) {
-        data[repeat][step] = elements_fetch(inside, column);
-      }
+      data[repeat][step] = elements_fetch(min(row[repeat], row_count - rows_WIDTH), column);
     }
   }
 }
@@ -77,19 +69,19 @@ Partials empty_partials() {
   return p;
 }
 
-void fold_vector(int pass, int repeat, int step, bool is_inside, inout Partials p) {
+void fold_vector(int pass, int repeat, int step, bool counts, inout Partials p) {
   const elements_Data d = data[repeat][step];
   EACH_LANE {
     const Results r = known(repeat, step, lane);
 #define KEEP(k, in_pass, value) \
   if (pass == in_pass) kept[repeat][step][lane].r##k = elements_##value(d, lane, r);
     EACH_KEPT(KEEP)
-#define FOLD(k, in_pass, dtype, kind, initial, value, tag)                                   \
-  if (pass == in_pass) {                                                                     \
-    const Partial_##dtype merged = merge_##kind(                                             \
-        p.p##k[lane % rows_WIDTH],                                                           \
+#define FOLD(k, in_pass, dtype, kind, initial, value, tag)                                    \
+  if (pass == in_pass) {                                                                      \
+    const Partial_##dtype merged = merge_##kind(                                              \
+        p.p##k[lane % rows_WIDTH],                                                            \
         Partial_##dtype(elements_##value(d, lane, r), tag_bits(elements_##tag(d, lane, r)))); \
-    if (is_inside) p.p##k[lane % rows_WIDTH] = merged;                                       \
+    p.p##k[lane % rows_WIDTH] = choose(counts, merged, p.p##k[lane % rows_WIDTH]);            \
   }
     EACH_FOLD(FOLD)
   }
@@ -98,15 +90,17 @@ void fold_vector(int pass, int repeat, int step, bool is_inside, inout Partials 
 Partials[REPEATS] fold_round(int pass, Round share) {
   Partials p[REPEATS];
   EACH_REPEAT p[repeat] = empty_partials();
-  EACH_STEP {
-    if (is_past_row(share, step)) break;
-    EACH_REPEAT fold_vector(pass, repeat, step, step < share.steps, p[repeat]);
-  }
+  EACH_STEP EACH_REPEAT fold_vector(pass, repeat, step, is_inside(share, step), p[repeat]);
   return p;
 }
 
+Partials[REPEATS] fetch_and_fold(int pass, Round share) {
+  fetch(share);
+  return fold_round(pass, share);
+}
+
 // The parts of a row take its rounds in turn.
-#define EACH_ROUND(part)                                                  \
+#define EACH_ROUND(part)                                                   \
   for (uint column = part * STEPS * step_columns(); column < column_count; \
        column += parts * STEPS * step_columns())
 
@@ -115,8 +109,12 @@ Partials[REPEATS] fold_rounds(int pass, uint part) {
   Partials total[REPEATS];
   EACH_REPEAT total[repeat] = empty_partials();
   EACH_ROUND(part) {
-    fetch(round_from(column));
-    const Partials p[REPEATS] = fold_round(pass, round_from(column));
+    Partials p[REPEATS];
+    if (column + STEPS * step_columns() <= column_count) {
+      p = fetch_and_fold(pass, round_from(column, STEPS));
+    } else {
+      p = fetch_and_fold(pass, round_from(column, 0));
+    }
 #define JOIN(k, in_pass, dtype, kind, initial, value, tag) \
   if (pass == in_pass)                                     \
     total[repeat].p##k[lane] = merge_##kind(total[repeat].p##k[lane], p[repeat].p##k[lane]);
@@ -126,23 +124,28 @@ Partials[REPEATS] fold_rounds(int pass, uint part) {
 }
 
 void finish_pass(int pass, Partials p[REPEATS]) {
-#define FINISH(k, in_pass, dtype, kind, initial, value, tag)                         \
-  if (pass == in_pass) {                                                             \
-    combine(kind_##kind, p[repeat].p##k);                                            \
+#define FINISH(k, in_pass, dtype, kind, initial, value, tag)                        \
+  if (pass == in_pass) {                                                            \
+    combine(kind_##kind, p[repeat].p##k);                                           \
     EACH_ROW_LANE results[repeat][lane].r##k = result_##kind(p[repeat].p##k[lane]); \
   }
   EACH_REPEAT { EACH_FOLD(FINISH) }
 }
 
 #if STORES_ELEMENTS
+void store_vector(Round share, int repeat, int step) {
+  Results r[elements_WIDTH];
+  EACH_LANE r[lane] = known(repeat, step, lane);
+  elements_store(row[repeat], share.column + step * step_columns(), data[repeat][step], r);
+}
+
+// The later steps lie inside the first one's branch, so they reuse what it works out for the row.
 void store(Round share) {
   EACH_REPEAT {
-    if (row[repeat] >= row_count) break;
-    EACH_STEP {
-      if (step >= share.steps) break;
-      Results r[elements_WIDTH];
-      EACH_LANE r[lane] = known(repeat, step, lane);
-      elements_store(row[repeat], share.column + step * step_columns(), data[repeat][step], r);
+    if (row[repeat] < row_count && is_inside(share, 0)) {
+      EACH_STEP {
+        if (step == 0 || is_inside(share, step)) store_vector(share, repeat, step);
+      }
     }
   }
 }
@@ -154,15 +157,18 @@ void kernel(uint workgroup) {
   const uint tile = peel(part, tiles);
   const uint team = (thread >> team_bits & -spacing) | (thread & (spacing - 1));
   member = thread >> findLSB(spacing) & ((1u << team_bits) - 1);
-  EACH_REPEAT row[repeat] = ((tile * REPEATS + repeat) * (THREADS >> team_bits) + team) * rows_WIDTH;
+  EACH_REPEAT row[repeat] =
+      ((tile * REPEATS + repeat) * (THREADS >> team_bits) + team) * rows_WIDTH;
 
 #if HELD
-  fetch(round_from(0));
+  const Round share = round_from(0, WHOLE_STEPS);
+  fetch(share);
   [[unroll]] for (int pass = 0; pass < PASSES; ++pass) {
-    finish_pass(pass, fold_round(pass, round_from(0)));
+    finish_pass(pass, fold_round(pass, share));
   }
 #else
-  [[unroll]] for (int pass = 0; pass < PASSES; ++pass) finish_pass(pass, fold_rounds(pass, part));
+  [[unroll]] for (int pass = 0; pass < PASSES; ++pass)
+    finish_pass(pass, fold_rounds(pass, part));
 #endif
 
 #if STORES_ROWS
@@ -171,11 +177,11 @@ void kernel(uint workgroup) {
   }
 #endif
 #if STORES_ELEMENTS && HELD
-  store(round_from(0));
+  store(share);
 #elif STORES_ELEMENTS
   EACH_ROUND(0) {
-    fetch(round_from(column));
-    store(round_from(column));
+    fetch(round_from(column, 0));
+    store(round_from(column, 0));
   }
 #endif
 }

@@ -12,18 +12,22 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kMostThreads = 1024;
-// What one thread has in flight, in registers and in elements.
+// The most that one thread has in flight.
 constexpr int kMostRegisters = 48;
 constexpr int kMostElements = 32;
-constexpr int kMostLoads = 16;
-// Neighbouring threads read at least this much side by side, where the layout allows.
+constexpr int kMostLoads = 32;
+// Across the rows, each element of a vector is one more partial result to combine.
+constexpr int kMostRowWidth = 4;
+// Neighbouring threads read a run of memory that is at least this long, where the layout allows.
 constexpr int kRunBytes = 64;
 constexpr int kRunThreads = 16;
-constexpr int kAcrossRuns = 2;
-constexpr int kMostRowWidth = 4;
+// The same across the rows, where the next run is far away.
+constexpr int kAcrossRunBytes = 128;
+constexpr int kAcrossRunThreads = 32;
 // Fewer threads than this leave a core waiting on memory.
 constexpr int kThreadsPerCore = 1024;
-constexpr int kSplitPerCore = 2048;
+// How many a split aims for.
+constexpr int kSplitThreadsPerCore = 2048;
 // A further launch costs about as much as this many rounds.
 constexpr int kRoundsPerLaunch = 4;
 // Bounds the length of a thread's running sum, and with it the rounding error.
@@ -84,7 +88,9 @@ class Tiler {
         leader_(leading_operand(program, streamed_)) {
     choose_direction();
     choose_width();
+    choose_depth();
     choose_team();
+    trim_steps();
     choose_parts();
   }
 
@@ -116,7 +122,6 @@ class Tiler {
   void choose_width() {
     std::int64_t width =
         std::min<std::int64_t>(kVectorBytes / size_of(leader_.dtype), power_above(run_length()));
-    // Across the rows, each element of a vector is one more partial result to combine.
     if (tiling_.across) width = std::min<std::int64_t>(width, kMostRowWidth);
     const bool fits = run_length() % width == 0 &&
                       spread(body_, leader_, axes(), vector_axis(), width) == Spread::Packed;
@@ -136,49 +141,73 @@ class Tiler {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(loads, 1))));
   }
 
+  // How many threads it takes to read a run of memory that is long enough.
+  std::int64_t neighbours() const {
+    const int vector_bytes = tiling_.width * size_of(leader_.dtype);
+    const int wanted = tiling_.across ? std::min(kAcrossRunBytes / vector_bytes, kAcrossRunThreads)
+                                      : std::min(kRunBytes / vector_bytes, kRunThreads);
+    return std::min<std::int64_t>(wanted, power_above(run_length() / tiling_.width));
+  }
+
+  std::int64_t least_team() const { return tiling_.across ? 1 : neighbours(); }
+  std::int64_t least_spacing() const { return tiling_.across ? neighbours() : 1; }
+
+  // A thread with short rows takes several. In a small problem, where only latency counts, it takes
+  // as little as it can.
+  void choose_depth() {
+    Tiling& t = tiling_;
+    t.threads = std::min<int>(kThreads, std::bit_floor<unsigned>(capabilities_.max_threads));
+    const int loads = most_loads();
+    const int few = std::min(loads, t.width == 1 ? 4 : 2);
+    const bool is_small = row_vectors() * column_vectors() <= busy_threads() * few &&
+                          column_vectors() <= t.threads / least_spacing() * few;
+    t.steps = is_small || column_vectors() <= least_team() * few ? few : loads;
+    t.repeats = is_small ? 1 : std::min(loads / t.steps, 4);
+  }
+
+  // The smallest team that takes a row in one round, or a larger one if threads would idle.
   void choose_team() {
     Tiling& t = tiling_;
-    const std::int64_t length = column_vectors();
-    const std::int64_t neighbours = std::min(
-        power_above(run_length() / t.width),
-        std::min<std::int64_t>(kRunBytes / (t.width * size_of(leader_.dtype)), kRunThreads) *
-            (t.across ? kAcrossRuns : 1));
-    t.threads = std::min<int>(kThreads, std::bit_floor<unsigned>(capabilities_.max_threads));
-    const std::int64_t spacing = t.across ? neighbours : 1;
-    const std::int64_t least_team = t.across ? 1 : neighbours;
-
-    const int loads = most_loads();
-    const int few_steps = std::min(loads, t.width == 1 ? 4 : 2);
-    const bool is_small = row_vectors() * length <= busy_threads() * few_steps &&
-                          length <= t.threads / spacing * few_steps;
-    const bool is_short = length <= least_team * few_steps;
-    t.steps = is_small || is_short ? few_steps : loads;
-    t.repeats = is_small ? 1 : loads / t.steps;
-
-    std::int64_t team = std::max(least_team, power_above(ceil_div(length, t.steps)));
+    std::int64_t team = std::max(least_team(), power_above(ceil_div(column_vectors(), t.steps)));
     // A larger workgroup is worth it only if that lets it hold its rows.
     const int board_bytes = 4 * program_.partial_words() * t.row_width();
     const int most_threads = std::min(
         {kMostThreads, capabilities_.max_threads, capabilities_.shared_bytes / board_bytes});
-    if (program_.rereads() && team * spacing <= most_threads) {
-      t.threads = std::max<int>(t.threads, team * spacing);
+    if (program_.rereads() && team * least_spacing() <= most_threads) {
+      t.threads = std::max(t.threads, static_cast<int>(team * least_spacing()));
     }
-    while (team < length && row_vectors() * team < busy_threads()) team *= 2;
-    t.team = static_cast<int>(std::min(team, t.threads / spacing));
-    t.spacing = t.across ? t.threads / t.team : 1;
-    if (t.across && neighbours == power_above(run_length() / t.width)) t.spacing = spacing;
+    while (team < column_vectors() && row_vectors() * team < busy_threads()) team *= 2;
+    t.team = static_cast<int>(std::min(team, t.threads / least_spacing()));
+    if (t.across) {
+      const std::int64_t whole_run = power_above(run_length() / t.width);
+      t.spacing = static_cast<int>(std::min<std::int64_t>(t.threads / t.team, whole_run));
+    }
     t.tiles = ceil_div(row_vectors(), std::int64_t{t.threads} / t.team * t.repeats);
-    t.held = program_.rereads() && length <= std::int64_t{t.team} * t.steps;
+    t.held = column_vectors() <= std::int64_t{t.team} * t.steps;
+  }
+
+  // A step past the end of a row costs as much arithmetic as any other, and a team of a power of
+  // two may leave half of them so. A problem that fills the GPU is worth a shader that fits more
+  // closely.
+  void trim_steps() {
+    Tiling& t = tiling_;
+    if (!t.held || row_vectors() * column_vectors() < busy_threads() * t.steps) return;
+    const std::int64_t needed = ceil_div(column_vectors(), t.team);
+    for (const int most = t.steps; const int eighths : {4, 5, 6, 8}) {
+      t.steps = static_cast<int>(ceil_div(most * eighths, 8));
+      if (t.steps >= needed) break;
+      t.whole_steps = t.steps;
+    }
   }
 
   void choose_parts() {
     Tiling& t = tiling_;
     const std::int64_t rounds = ceil_div(column_vectors(), std::int64_t{t.team} * t.steps);
-    const bool is_idle = t.tiles * t.threads * 2 <= busy_threads() && rounds > kRoundsPerLaunch;
-    const std::int64_t to_fill =
-        is_idle ? std::int64_t{capabilities_.cores} * kSplitPerCore / (t.tiles * t.threads) : 1;
-    const std::int64_t rounds_each = std::min(ceil_div(rounds, to_fill), kMostRounds);
-    t.parts = ceil_div(rounds, rounds_each);
+    const std::int64_t threads = t.tiles * t.threads;
+    const bool is_idle = threads * 2 <= busy_threads() && rounds > kRoundsPerLaunch;
+    const std::int64_t wanted =
+        is_idle ? std::int64_t{capabilities_.cores} * kSplitThreadsPerCore / threads : 1;
+    t.parts = ceil_div(rounds, std::min(ceil_div(rounds, wanted), kMostRounds));
   }
 
   const Program& program_;

@@ -19,9 +19,10 @@ struct Tiling {
   bool across = false;  // whether memory, and so a vector, runs across the rows
   int width = 1;
   int steps = 1;
+  int whole_steps = 0;  // of a held row, that are known to lie inside it
   int repeats = 1;
   int threads = 1;
-  bool held = false;  // whether rows stay in registers from one pass to the next
+  bool held = false;  // whether rows take one round, and so stay in registers between passes
 
   // These are not.
   int team = 1;            // a power of two
