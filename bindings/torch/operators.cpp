@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "errors.h"
 #include "fallback.h"
+#include "library.h"
 #include "overloads.h"
 #include "tensor.h"
 
@@ -112,6 +113,22 @@ class BoxedKernel : public c10::OperatorKernel {
   Overload overload_;
 };
 
+// Autograd's kernel for an operator that replaces a composite, and so has no derivative of its own.
+void compose_if_differentiated(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                               torch::jit::Stack* stack) {
+  const auto is_differentiated = [](const c10::IValue& argument) {
+    if (!argument.isTensor()) return false;
+    const at::Tensor& tensor = argument.toTensor();
+    return (c10::GradMode::is_enabled() && tensor.requires_grad()) || tensor._fw_grad(0).defined();
+  };
+  const auto arguments = torch::jit::last(*stack, handle.schema().arguments().size());
+  if (std::ranges::any_of(arguments, is_differentiated)) {
+    handle.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  } else {
+    handle.redispatchBoxed(keys & c10::after_autograd_keyset, stack);
+  }
+}
+
 // Describes a tensor as integers, which move with no regard to what the bits mean.
 void add_bits(Call& call, const at::Tensor& tensor, bool is_written) {
   const auto element = static_cast<std::int64_t>(tensor.element_size());
@@ -134,7 +151,12 @@ void add_bits(Call& call, const at::Tensor& tensor, bool is_written) {
 }  // namespace
 
 void register_operators(torch::Library& library) {
+  torch::Library& autograd = open_library("aten", c10::DispatchKey::AutogradPrivateUse1);
   for (const Overload& overload : find_overloads()) {
+    if (overload.replaces_composite) {
+      autograd.impl(overload.name.c_str(),
+                    torch::CppFunction::makeFromBoxedFunction<&compose_if_differentiated>());
+    }
     library.impl(overload.name.c_str(),
                  torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(overload)));
   }

@@ -19,9 +19,16 @@ bool is_tensor_option(const std::string& name) {
   return name == "dtype" || name == "layout" || name == "device" || name == "pin_memory";
 }
 
+// Composites that compute something for their gradient alone, such as a pooling's indices.
+bool replaces_composite(const c10::FunctionSchema& schema) {
+  return schema.name() == "aten::max_pool1d" || schema.name() == "aten::max_pool2d" ||
+         schema.name() == "aten::max_pool3d";
+}
+
 // Some overloads are better left to PyTorch: a composite would lose its gradient, and a factory has
 // a device to choose before it comes back in its out= form.
 bool is_ours(const c10::OperatorHandle& handle) {
+  if (replaces_composite(handle.schema())) return true;
   return !handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
          !handle.schema().argumentIndexWithName("device");
 }
@@ -51,7 +58,8 @@ std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema
       .op = &op,
       .form = Form::Functional,
       .stack_size = static_cast<int>(arguments.size()),
-      .returns_list = functional.returns()[0].type()->kind() == c10::TypeKind::ListType};
+      .returns_list = functional.returns()[0].type()->kind() == c10::TypeKind::ListType,
+      .replaces_composite = replaces_composite(schema)};
 
   for (int i = 0; i < result.stack_size; ++i) {
     if (arguments[i].is_out()) result.targets.push_back(i);

@@ -22,6 +22,7 @@ struct Overload {
   std::vector<Source> sources;  // of the operator's parameters
   std::vector<int> targets;     // the tensors that take its results
   bool returns_list;
+  bool replaces_composite = false;  // which must still run if a gradient is wanted
 };
 
 std::vector<Overload> find_overloads();

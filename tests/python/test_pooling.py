@@ -94,6 +94,33 @@ def test_nan_and_infinity_pick_the_indices_of_the_cpu(layout, size):
     check(F.max_pool2d, x, size, 2, size // 2, scale=0)
 
 
+@FORMATS
+def test_global_average_of_halves_does_not_overflow(layout):
+    x = (torch.rand(2, 3, 90, 70) + 40).to(torch.float16, memory_format=layout)
+    check(F.adaptive_avg_pool2d, x, 1, in_float64=True)
+
+
+@pytest.mark.parametrize("spatial", [1, 2, 3])
+def test_max_pool_finds_no_indices_without_a_gradient(spatial):
+    x = torch.randn(2, 3, *[6] * spatial)
+    check(pooling("max", spatial), x, 2, scale=0)
+    x = x.to(DEVICE)
+    with torch.autograd.profiler.profile() as profile:
+        pooling("max", spatial)(x, 2)
+    assert not any("indices" in event.name for event in profile.function_events)
+
+
+@pytest.mark.usefixtures("allow_fallback")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_max_pool_keeps_its_derivatives():
+    def derivatives(x):
+        tangent = torch.func.jvp(lambda x: F.max_pool2d(x, 2), (x,), (x * 2,))[1]
+        y = F.max_pool2d(x.requires_grad_(), 2)
+        return tangent, torch.autograd.grad(y, x, y.detach())
+
+    check(lambda x: derivatives(x.clone()), torch.randn(2, 3, 6, 6))
+
+
 def test_empty_results():
     check(F.max_pool2d, torch.ones(0, 3, 4, 4), 2, return_indices=True)
     check(F.avg_pool3d, torch.ones(0, 3, 4, 4, 4), 2)
