@@ -53,13 +53,12 @@ std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema
                               const c10::FunctionSchema& schema) {
   const std::vector<c10::Argument>& arguments = schema.arguments();
   const std::string& overload = schema.overload_name();
-  Overload result{
-      .name = schema.name() + (overload.empty() ? "" : ".") + overload,
-      .op = &op,
-      .form = Form::Functional,
-      .stack_size = static_cast<int>(arguments.size()),
-      .returns_list = functional.returns()[0].type()->kind() == c10::TypeKind::ListType,
-      .replaces_composite = replaces_composite(schema)};
+  Overload result{.name = schema.name() + (overload.empty() ? "" : ".") + overload,
+                  .op = &op,
+                  .form = Form::Functional,
+                  .stack_size = static_cast<int>(arguments.size()),
+                  .returns_list = functional.returns()[0].type()->kind() == c10::TypeKind::ListType,
+                  .replaces_composite = replaces_composite(schema)};
 
   for (int i = 0; i < result.stack_size; ++i) {
     if (arguments[i].is_out()) result.targets.push_back(i);

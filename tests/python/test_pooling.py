@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+
 from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, needs_float64, seeds
 
 FORMATS = pytest.mark.parametrize(

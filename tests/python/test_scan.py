@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+
 from oracle import DEVICE, DTYPES, Draw, check, check_raises, counted, needs_float64, seeds
 
 # [outer, length, inner]: short and odd rows, tiles that end inside a vector, rows of several tiles,
@@ -124,6 +125,17 @@ def test_infinity_and_nan_reach_only_later_elements(shape):
     x = small_integers(shape)
     x[0, 1], x[1, 1], x[1, -2], x[2, shape[1] // 2] = math.inf, -math.inf, math.inf, math.nan
     check(torch.cumsum, x, 1, scale=0)
+
+
+@pytest.mark.parametrize(
+    "shape", [(2, 300, 1), (2, 50_001, 1), (2, 9000, 3), (2, 900, 36)], ids=str
+)
+def test_products_overflow_only_where_the_running_product_does(shape):
+    x = torch.full(shape, 2.0**100)
+    x[0, 0] = 0
+    x[1, 0::4] = x[1, 3::4] = -(2.0**-100)
+    x[1, -3:] = 2.0**100
+    check(torch.cumprod, x, 1, scale=0)
 
 
 def test_bad_arguments():

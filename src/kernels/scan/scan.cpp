@@ -1,132 +1,49 @@
-// A scan sees an array as [outer, length, inner]: `outer` matrices, each scanned down its columns.
-// A workgroup walks down them a tile at a time. If that leaves too few workgroups, the length is
-// cut into chunks: one pass totals each chunk, the totals are scanned, and a last pass starts from
-// them.
 #include "kernels/scan/scan.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 
 #include "expr/glsl.h"
+#include "kernels/scan/tiling.h"
 #include "kernels/shader.h"
 
 namespace pumice::kernels {
 namespace {
 
-// Walking this many tiles takes about as long as the two further dispatches that chunks need.
-constexpr std::int64_t kFewTiles = 4;
-// Some drivers end a long loop early.
-constexpr std::int64_t kMostTiles = 1024;
+using Kernel = ScanTiling::Kernel;
 
-// One side of a scan, with its dims sorted into the three kinds.
-struct Side {
-  const Body& body;
+// By Kernel.
+constexpr std::array<std::string_view, 3> kShaders{
+    "kernels/scan/flat.glsl", "kernels/scan/staged.glsl", "kernels/scan/direct.glsl"};
+
+// The logical dims, in the three parts of a ScanShape.
+struct Nesting {
   Dims outer;
-  Dims along;
+  std::int64_t along;
   Dims inner;
 
-  Axes flat() const { return {joined(joined(outer, along), inner)}; }
-  Axes rows_and_columns() const { return {along, joined(outer, inner)}; }
+  Axes flat(const Body& body) const { return {body.dims_of(around({along}))}; }
+  Axes rows_and_columns(const Body& body) const {
+    return {body.dims_of({along}), body.dims_of(around({}))};
+  }
 
-  static Dims joined(Dims a, const Dims& b) {
-    a.insert(a.end(), b.begin(), b.end());
-    return a;
+  Dims around(Dims middle) const {
+    middle.insert(middle.begin(), outer.begin(), outer.end());
+    middle.insert(middle.end(), inner.begin(), inner.end());
+    return middle;
   }
 };
 
-struct Problem {
-  Scan scan;
-  DType dtype;
-  Side input;
-  Side output;
-  std::int64_t outer = input.body.extent(input.outer);
-  std::int64_t length = input.body.extent(input.along);
-  std::int64_t inner = input.body.extent(input.inner);
-
-  // Elements in the widest load or store.
-  int vector_width() const {
-    return std::min(natural_width(input.body, input.flat(), 0),
-                    natural_width(output.body, output.flat(), 0));
-  }
-};
-
-// Nests the logical dims as the first store does, so that writes are coalesced.
-Problem describe(Scan scan, std::int64_t dim, const Body& input, const Body& output) {
+// Follows the first store, so that writes are coalesced.
+Nesting nest(const Body& output, std::int64_t dim) {
   Dims order;
   for (const std::int64_t part : output.layout(output.stores[0].target).order()) {
     const std::int64_t logical = output.origins[part];
     if (output.sizes[part] > 1 && std::ranges::count(order, logical) == 0) order.push_back(logical);
   }
   const auto at = std::ranges::find(order, dim);
-  const Dims outer(order.begin(), at);
-  const Dims inner(at == order.end() ? at : at + 1, order.end());
-  const auto side = [&](const Body& body) {
-    return Side{body, body.dims_of(outer), body.dims_of({dim}), body.dims_of(inner)};
-  };
-  return {scan, input.values[0].dtype(), side(input), side(output)};
+  return {{order.begin(), at}, dim, {at == order.end() ? at : at + 1, order.end()}};
 }
-
-// A workgroup's threads stand `depth` deep and `breadth` across, and each takes `run` rows.
-struct Tiling {
-  bool staged;  // whether tiles pass through shared memory
-  int threads;
-  int width;  // of a load or store
-  int run;
-  std::int64_t breadth;
-  std::int64_t depth;
-  std::int64_t matrices;  // in a staged tile
-  std::int64_t groups;    // workgroups for each chunk
-
-  std::int64_t rows() const { return depth * run; }
-};
-
-// Narrow matrices: a tile is whole rows, which lie together in memory.
-Tiling staged_tiling(const Problem& problem, const gpu::Capabilities& capabilities) {
-  const int threads = std::min<int>(256, capabilities.max_threads);
-  const int width = std::min<int>(problem.vector_width(), 4);
-  const int value_bytes = std::max(size_of(problem.dtype), 4);
-  int slots = std::clamp<int>(4 * problem.vector_width(), 8, 32);
-  while (threads * (slots + 2) * value_bytes > capabilities.shared_bytes) slots /= 2;
-  // An odd run spreads threads over the banks, and the spare slot lets a tile start anywhere.
-  const int run = slots - 1;
-  const std::int64_t depth = threads / problem.inner;
-  const std::int64_t matrices = std::max<std::int64_t>(depth * run / problem.length, 1);
-  return {true,          threads, width,    run,
-          problem.inner, depth,   matrices, ceil_div(problem.outer, matrices)};
-}
-
-// Wide matrices: threads side by side read a row. They stand deep only if columns are too few.
-Tiling direct_tiling(const Problem& problem, const gpu::Capabilities& capabilities) {
-  const int threads = std::min<int>(256, capabilities.max_threads);
-  const int widest = std::min<int>(problem.vector_width(), 4);
-  const int width = problem.inner % widest == 0 ? widest : 1;
-  const int run = width == 1 ? 16 : 8;
-  const std::int64_t vectors = problem.outer * problem.inner / width;
-  const std::int64_t wanted = 384 * capabilities.cores;
-  const std::int64_t least_breadth = 32 / width;
-  std::int64_t depth = 1;
-  while (vectors * depth < wanted && depth * run < problem.length &&
-         threads / depth > least_breadth) {
-    depth *= 2;
-  }
-  const std::int64_t breadth = threads / depth;
-  return {false, threads, width, run, breadth, depth, 1, ceil_div(vectors, breadth)};
-}
-
-// The rows that one workgroup walks: all of them, or a whole number of tiles.
-std::int64_t chunk_rows(const Problem& problem, const Tiling& tiling, int cores) {
-  const std::int64_t tiles = ceil_div(problem.length, tiling.rows());
-  const bool is_parallel = tiling.groups >= 2 * cores;
-  if (tiles <= (is_parallel ? kMostTiles : kFewTiles)) return problem.length;
-  const std::int64_t chunks = std::max<std::int64_t>(64 * cores / tiling.groups, 2);
-  return std::min(ceil_div(tiles, chunks), kMostTiles) * tiling.rows();
-}
-
-enum class Pass : std::uint8_t {
-  Whole,   // scans from the top
-  Totals,  // stores the total of each chunk but the last
-  Resume,  // scans each chunk, from the scanned totals
-};
 
 // Bit i is set if a matrix starts i rows after another does.
 std::uint32_t starts_pattern(std::int64_t length) {
@@ -135,76 +52,143 @@ std::uint32_t starts_pattern(std::int64_t length) {
   return pattern;
 }
 
-void bind_staged(Shader& shader, const Problem& problem, const Tiling& tiling, Pass pass) {
-  shader.accessors(problem.input.body, problem.input.flat(),
-                   {{"source", 0, tiling.width}, {"source_edge"}});
-  if (pass != Pass::Totals) {
-    shader.accessors(problem.output.body, problem.output.flat(),
-                     {{"target", 0, tiling.width}, {"target_edge"}});
+// Scratch arrays, as the values of one body and the results of another.
+struct Totals {
+  Totals(Launches& launches, const Shape& sizes, const std::vector<DType>& dtypes)
+      : reading{sizes, all_dims(std::ssize(sizes))}, writing(reading) {
+    for (int i = 0; i < std::ssize(dtypes); ++i) {
+      const Operand array = launches.scratch(dtypes[i], sizes);
+      const Expr element = Expr::argument(i, dtypes[i]);
+      reading.operands.push_back(array);
+      reading.values.push_back(element);
+      writing.operands.push_back({Operand::Kind::Result, dtypes[i], i, Strides(sizes.size(), 0)});
+      writing.stores.push_back({array, element});
+    }
+    writing.results = dtypes;
   }
-  const std::int64_t count = problem.outer * problem.length * problem.inner;
-  check_addressable(count, INT32_MAX);
-  shader.size("count", count);
-  shader.size("group_rows", tiling.matrices * problem.length);
-  shader.divisor("height", problem.length);
-  shader.size("starts_pattern", starts_pattern(problem.length));
-}
 
-void bind_direct(Shader& shader, const Problem& problem, const Tiling& tiling, Pass pass) {
-  shader.accessors(problem.input.body, problem.input.rows_and_columns(),
-                   {{"source", 1, tiling.width}});
-  if (pass != Pass::Totals) {
-    shader.accessors(problem.output.body, problem.output.rows_and_columns(),
-                     {{"target", 1, tiling.width}});
+  Body reading;
+  Body writing;
+};
+
+class ScanPlanner {
+ public:
+  ScanPlanner(Launches& launches, Scan scan, std::int64_t dim, const Body& input,
+              const Body& output)
+      : launches_(launches),
+        scan_(scan),
+        input_(input),
+        output_(output),
+        nesting_(nest(output, dim)),
+        dtype_(input.values[0].dtype()),
+        shape_(measure()),
+        tiling_(tile_scan(shape_, launches.capabilities)) {}
+
+  void plan() const {
+    if (tiling_.chunks == 1) return launch(Pass::Whole, nullptr);
+    const Totals totals(launches_, {shape_.outer, tiling_.chunks - 1, shape_.inner},
+                        is_scaled() ? std::vector{dtype_, DType::Int32} : std::vector{dtype_});
+    launch(Pass::Totals, &totals.writing);
+    if (tiling_.chunks > 2) plan_scan(launches_, scan_, 1, totals.reading, totals.writing);
+    launch(Pass::Resume, &totals.reading);
   }
-  shader.define("DEEP", tiling.depth > 1);
-  shader.size("height", problem.length);
-  shader.size("columns", problem.outer * problem.inner);
-}
 
-void launch(Launches& launches, const Problem& problem, const Tiling& tiling, Pass pass,
-            std::int64_t rows, const Body* totals = nullptr) {
-  const bool is_sum = problem.scan == Scan::Sum;
-  const int lanes = tiling.staged ? 1 : tiling.width;
-  const std::int64_t chunks = ceil_div(problem.length, rows) - (pass == Pass::Totals ? 1 : 0);
+ private:
+  enum class Pass : std::uint8_t {
+    Whole,   // scans from the top
+    Totals,  // stores the total of each chunk but the last
+    Resume,  // scans each chunk, from the scanned totals
+  };
 
-  Shader shader(launches, tiling.staged ? "kernels/scan/staged.glsl" : "kernels/scan/direct.glsl",
-                tiling.threads);
-  (tiling.staged ? bind_staged : bind_direct)(shader, problem, tiling, pass);
-  if (totals != nullptr) shader.accessors(*totals, {{1}, {0, 2}}, {{"totals", 1, lanes}});
-  shader.define("T", problem.dtype);
-  shader.define("COMBINE", std::string(is_sum ? "add" : "mul"));
-  shader.define("IDENTITY", glsl_constant(is_sum ? 0 : 1, problem.dtype));
-  shader.define("COMPENSATED", is_sum && is_floating(problem.dtype));
-  shader.define("STORES_TOTALS", pass == Pass::Totals);
-  shader.define("RESUMES", pass == Pass::Resume);
-  shader.define("LANES", lanes);
-  shader.define("RUN", tiling.run);
-  shader.divisor("breadth", tiling.breadth);
-  shader.size("depth", tiling.depth);
-  shader.size("chunk_rows", rows);
-  shader.divisor("chunks", chunks);
-  shader.launch(tiling.groups * chunks);
-}
+  // Whether totals are pairs of a fraction and an exponent: see partial.glsl.
+  bool is_scaled() const { return scan_ == Scan::Product && is_floating(dtype_); }
+
+  ScanShape measure() const {
+    const auto extent = [&](const Dims& dims) { return input_.extent(input_.dims_of(dims)); };
+    const auto width = [&](const Body& body) {
+      return natural_width(body, nesting_.flat(body), 0);
+    };
+    return {.outer = extent(nesting_.outer),
+            .length = extent({nesting_.along}),
+            .inner = extent(nesting_.inner),
+            .vector_width = std::min(width(input_), width(output_)),
+            .partial_bytes = std::max(size_of(dtype_), 4) * (is_scaled() ? 2 : 1),
+            .of_pairs = input_.values.size() == 2};
+  }
+
+  void define_partials(Shader& shader) const {
+    const bool is_sum = scan_ == Scan::Sum;
+    shader.define("T", dtype_);
+    shader.define("T_BYTES", size_of(dtype_));
+    shader.define("TO_BITS", fmt::format("encode_{}", dtype_));
+    shader.define("FROM_BITS", fmt::format("decode_{}", dtype_));
+    shader.define("COMBINE", std::string(is_sum ? "add" : "mul"));
+    shader.define("IDENTITY", glsl_constant(is_sum ? 0 : 1, dtype_));
+    shader.define("COMPENSATED", is_sum && is_floating(dtype_));
+    shader.define("SCALED", is_scaled());
+    shader.define("OF_PAIRS", shape_.of_pairs);
+  }
+
+  void bind_stretches(Shader& shader, bool stores) const {
+    const int width = tiling_.width;
+    shader.accessors(input_, nesting_.flat(input_), {{"source", 0, width}, {"source_edge"}});
+    if (stores)
+      shader.accessors(output_, nesting_.flat(output_), {{"target", 0, width}, {"target_edge"}});
+    shader.define("ALIGNMENT", tiling_.alignment);
+    shader.size("count", shape_.count());
+    shader.size("group_rows", tiling_.matrices * shape_.length);
+    shader.divisor("height", shape_.length);
+    shader.size("starts_pattern", starts_pattern(shape_.length));
+  }
+
+  void bind_columns(Shader& shader, bool stores) const {
+    const int width = tiling_.width;
+    shader.accessors(input_, nesting_.rows_and_columns(input_), {{"source", 1, width}});
+    if (stores)
+      shader.accessors(output_, nesting_.rows_and_columns(output_), {{"target", 1, width}});
+    shader.define("DEEP", tiling_.depth > 1);
+    shader.size("height", shape_.length);
+    shader.size("columns", shape_.outer * shape_.inner);
+  }
+
+  void launch(Pass pass, const Body* totals) const {
+    const bool is_direct = tiling_.kernel == Kernel::Direct;
+    const bool stores = pass != Pass::Totals;
+    const int lanes = is_direct ? tiling_.width : 1;
+    const std::int64_t chunks = stores ? tiling_.chunks : tiling_.chunks - 1;
+    // Rows are divided, and a group's last tile may reach past the end.
+    check_addressable(shape_.count() + tiling_.tile_rows(), INT32_MAX);
+
+    Shader shader(launches_, kShaders[static_cast<int>(tiling_.kernel)], tiling_.threads);
+    is_direct ? bind_columns(shader, stores) : bind_stretches(shader, stores);
+    if (totals != nullptr) shader.accessors(*totals, {{1}, {0, 2}}, {{"totals", 1, lanes}});
+    define_partials(shader);
+    shader.define("STORES_TOTALS", pass == Pass::Totals);
+    shader.define("RESUMES", pass == Pass::Resume);
+    shader.define("LANES", lanes);
+    shader.define("RUN", tiling_.run);
+    shader.divisor("breadth", tiling_.breadth);
+    shader.size("depth", tiling_.depth);
+    shader.size("chunk_rows", tiling_.chunk_rows);
+    shader.divisor("chunks", chunks);
+    shader.launch(tiling_.groups * chunks);
+  }
+
+  Launches& launches_;
+  Scan scan_;
+  const Body& input_;
+  const Body& output_;
+  Nesting nesting_;
+  DType dtype_;
+  ScanShape shape_;
+  ScanTiling tiling_;
+};
 
 }  // namespace
 
 void plan_scan(Launches& launches, Scan scan, std::int64_t dim, const Body& input,
                const Body& output) {
-  const gpu::Capabilities& capabilities = launches.capabilities;
-  const Problem problem = describe(scan, dim, input, output);
-  const Tiling tiling = problem.inner < 32 ? staged_tiling(problem, capabilities)
-                                           : direct_tiling(problem, capabilities);
-  const std::int64_t rows = chunk_rows(problem, tiling, capabilities.cores);
-  if (rows >= problem.length) return launch(launches, problem, tiling, Pass::Whole, problem.length);
-
-  const Shape sizes{problem.outer, ceil_div(problem.length, rows) - 1, problem.inner};
-  const Operand totals = launches.scratch(problem.dtype, sizes);
-  const Body reading = Body::reading(sizes, totals);
-  const Body writing = Body::writing(sizes, totals);
-  launch(launches, problem, tiling, Pass::Totals, rows, &writing);
-  if (sizes[1] > 1) plan_scan(launches, scan, 1, reading, writing);
-  launch(launches, problem, tiling, Pass::Resume, rows, &reading);
+  ScanPlanner(launches, scan, dim, input, output).plan();
 }
 
 }  // namespace pumice::kernels

@@ -1,34 +1,16 @@
-// Scans narrow matrices, down to single columns. A tile is a flat stretch of the array, either
-// several whole matrices or some rows of one. It moves to and from shared memory in aligned vectors
-// whatever its shape, and is scanned there.
+// Scans narrow matrices in shared memory, where a thread can walk down a column at no cost.
 #include "kernels/scan/carry.glsl"
+#include "kernels/scan/stretch.glsl"
+// Builds on the carry.
+#include "kernels/scan/board.glsl"
 
-const uint kWidth = source_WIDTH;
 const uint kVectors = (RUN + 1) / kWidth;  // for each thread
 
+// stage[0] stands for the tile's base.
 shared T stage[THREADS * (RUN + 1)];
-
-// The elements from `begin` to `end`. stage[0] stands for element `base`.
-struct Tile {
-  uint base;
-  uint begin;
-  uint end;
-};
 
 // Where the thread's vector i lies in the stage.
 uint slot_of(uint i) { return (i * THREADS + gl_LocalInvocationIndex) * kWidth; }
-
-bool holds_vector(Tile tile, uint at) { return at >= tile.begin && at + kWidth <= tile.end; }
-
-// The first threads each take one element of the vectors that a tile's two ends cut.
-bool find_edge(Tile tile, out uint at) {
-  const uint thread = gl_LocalInvocationIndex;
-  const uint vector = (thread < kWidth ? tile.begin : tile.end) / kWidth * kWidth;
-  at = vector + thread % kWidth;
-  const bool is_repeat = thread >= kWidth && vector <= tile.begin;
-  return thread < 2 * kWidth && !is_repeat && !holds_vector(tile, vector) && at >= tile.begin &&
-         at < tile.end;
-}
 
 void load_tile(Tile tile) {
   source_Data data[kVectors];
@@ -56,29 +38,29 @@ void store_tile(Tile tile) {
     if (holds_vector(tile, at)) target_write(at, results);
   }
   uint edge;
-  if (find_edge(tile, edge)) target_edge_write(edge, Results[1](Results(stage[edge - tile.base])));
+  if (!find_edge(tile, edge)) return;
+  Results results[1];
+  results[0].r0 = stage[edge - tile.base];
+  target_edge_write(edge, results);
 }
 #endif
 
-// Scans the thread's run, which starts at stage[first] and in row `row` of the group's matrices.
+// Scans the thread's run, which starts at stage[first] and in row `row` of the group.
 void scan_run(uint first, uint row, uint x, uint y) {
-  uint last_row = row + RUN - 1;
-  const uint rows_above = peel(row, height);
-  // The run's first `continued` rows belong to a matrix that began above it.
-  const uint continued = rows_above == 0 ? 0 : min(height.x - rows_above, RUN);
-  const uint starts = starts_pattern << continued;
-
-  T running[RUN];
+  const Starts starts = find_starts(row, RUN);
+  Partial running[RUN];
   [[unroll]] for (uint i = 0; i < RUN; ++i) {
-    running[i] = stage[first + i * breadth.x];
-    if (i > 0 && (starts & (1u << i)) == 0) running[i] = COMBINE(running[i - 1], running[i]);
+    running[i] = to_partial(stage[first + i * breadth.x]);
+    if (i > 0 && !starts_at(starts, i)) running[i] = combine(running[i - 1], running[i]);
   }
-  T above[1] = {running[RUN - 1]};
+  Partial above[1] = {running[RUN - 1]};
+  uint last_row = row + RUN - 1;
   pass_down(above, x, y, peel(last_row, height), height.x);
 #if !STORES_TOTALS
   if (y >= depth) return;
   [[unroll]] for (uint i = 0; i < RUN; ++i) {
-    stage[first + i * breadth.x] = i < continued ? COMBINE(above[0], running[i]) : running[i];
+    if (i < starts.continued) running[i] = combine(above[0], running[i]);
+    stage[first + i * breadth.x] = to_value(running[i]);
   }
 #endif
 }
@@ -91,22 +73,21 @@ void kernel(uint workgroup) {
   // Threads that are left over below the tile repeat its last run, and store nothing.
   const uint run_row = min(y, depth - 1) * RUN;
   const uint origin = workgroup * group_rows;
-  const uint end_row =
-      chunk + 1 == chunks.x && STORES_TOTALS == 0 ? group_rows : (chunk + 1) * chunk_rows;
+  const uint end = min((chunk + 1) * chunk_rows, group_rows);
 
-  start_chunk(chunk, column, true);
-  for (uint top = chunk * chunk_rows; top < end_row; top += depth * RUN) {
+  start_chunk(chunk, column);
+  for (uint top = chunk * chunk_rows; top < end; top += depth * RUN) {
     Tile tile;
     tile.begin = (origin + top) * breadth.x;
-    tile.end = min((origin + min(top + depth * RUN, end_row)) * breadth.x, count);
-    tile.base = tile.begin & ~63u;  // keeps a subgroup's vectors on whole cache lines
+    tile.end = min((origin + min(top + depth * RUN, end)) * breadth.x, count);
+    tile.base = tile.begin / ALIGNMENT * ALIGNMENT;
     load_tile(tile);
     barrier();
     scan_run(tile.begin - tile.base + run_row * breadth.x + x, top + run_row, x, y);
 #if !STORES_TOTALS
     barrier();
     store_tile(tile);
-    if (top + depth * RUN < end_row) barrier();
+    if (top + depth * RUN < end) barrier();
 #endif
   }
   finish_chunk(chunk, column, y == 0);

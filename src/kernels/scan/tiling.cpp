@@ -1,0 +1,95 @@
+#include "kernels/scan/tiling.h"
+
+#include <algorithm>
+
+#include "base/shape.h"
+
+namespace pumice::kernels {
+namespace {
+
+using Kernel = ScanTiling::Kernel;
+
+// Elements that fill whole cache lines in any dtype of two bytes or more.
+constexpr int kLine = 64;
+// Walking this many tiles takes about as long as the two further dispatches that chunks need.
+constexpr std::int64_t kFewTiles = 4;
+// Some drivers end a long loop early.
+constexpr std::int64_t kMostTiles = 1024;
+
+// Cuts the `rows` of each group into chunks, if groups are too few or too long.
+ScanTiling chunked(ScanTiling tiling, std::int64_t rows, int cores) {
+  const std::int64_t tiles = ceil_div(rows, tiling.tile_rows());
+  const bool fills_device = tiling.groups * tiling.threads >= 256 * cores;
+  std::int64_t chunk_tiles = tiles;
+  if (tiles > (fills_device ? kMostTiles : kFewTiles)) {
+    const std::int64_t chunks = std::max<std::int64_t>(64 * cores / tiling.groups, 2);
+    chunk_tiles = std::min(ceil_div(tiles, chunks), kMostTiles);
+  }
+  tiling.chunks = ceil_div(tiles, chunk_tiles);
+  tiling.chunk_rows = chunk_tiles * tiling.tile_rows();
+  return tiling;
+}
+
+ScanTiling flat(const ScanShape& shape, const gpu::Capabilities& capabilities) {
+  const int lanes = capabilities.subgroup_size;
+  const int threads = std::min<int>({128, 8 * lanes, capabilities.max_threads});
+  const int width = std::min(shape.vector_width, 8);
+  const int vectors = 4;
+  ScanTiling tiling{
+      Kernel::Flat, threads, width, vectors * width, 1, threads, std::min(kLine, lanes * width)};
+
+  // A tile that starts before its first row has that much less room.
+  const auto slack = [&](std::int64_t rows) {
+    return shape.outer == 1 || rows % tiling.alignment == 0 ? 0 : tiling.alignment - 1;
+  };
+  const std::int64_t room =
+      tiling.tile_rows() - slack(tiling.tile_rows() / shape.length * shape.length);
+  tiling.matrices = std::max<std::int64_t>(room / shape.length, 1);
+  tiling.groups = ceil_div(shape.outer, tiling.matrices);
+  const std::int64_t rows = tiling.matrices * shape.length;
+  return chunked(tiling, rows + slack(rows), capabilities.cores);
+}
+
+ScanTiling staged(const ScanShape& shape, const gpu::Capabilities& capabilities) {
+  const int threads = std::min<int>(128, capabilities.max_threads);
+  // An odd run spreads threads over the banks, and the spare slot lets a tile start anywhere.
+  const int slots = shape.partial_bytes > 4 ? 8 : 16;
+  ScanTiling tiling{Kernel::Staged, threads,     std::min(shape.vector_width, 8),
+                    slots - 1,      shape.inner, threads / shape.inner,
+                    kLine};
+  tiling.matrices = std::max<std::int64_t>(tiling.tile_rows() / shape.length, 1);
+  tiling.groups = ceil_div(shape.outer, tiling.matrices);
+  return chunked(tiling, tiling.matrices * shape.length, capabilities.cores);
+}
+
+ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities) {
+  const int widest = std::min<int>(shape.vector_width, 4);
+  const int width = shape.inner % widest == 0 ? widest : 1;
+  int threads = std::min<int>(256, capabilities.max_threads);
+  while (2 * threads * width * shape.partial_bytes > capabilities.shared_bytes) threads /= 2;
+  const int run = width == 1 ? 16 : 8;
+  const std::int64_t vectors = shape.outer * shape.inner / width;
+
+  // Threads stand deep only as far as columns are too few, and still read whole cache lines.
+  const std::int64_t least_breadth = std::min<std::int64_t>(32 / width, vectors);
+  std::int64_t depth = 1;
+  while (vectors * depth < 2048 * capabilities.cores && depth * run < shape.length &&
+         threads / (2 * depth) >= least_breadth) {
+    depth *= 2;
+  }
+  ScanTiling tiling{Kernel::Direct, threads, width, run, threads / depth, depth};
+  tiling.groups = ceil_div(vectors, tiling.breadth);
+  return chunked(tiling, shape.length, capabilities.cores);
+}
+
+}  // namespace
+
+ScanTiling tile_scan(const ScanShape& shape, const gpu::Capabilities& capabilities) {
+  if (shape.inner == 1 && capabilities.subgroups && shape.count() >= shape.vector_width) {
+    return flat(shape, capabilities);
+  }
+  const bool is_narrow = shape.inner < 32;
+  return is_narrow && !shape.of_pairs ? staged(shape, capabilities) : direct(shape, capabilities);
+}
+
+}  // namespace pumice::kernels

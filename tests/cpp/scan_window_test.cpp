@@ -1,0 +1,79 @@
+// The planners of scans and windows, on made-up devices.
+#include <gtest/gtest.h>
+
+#include "kernels/scan/scan.h"
+#include "kernels/window/window.h"
+
+namespace pumice::kernels {
+namespace {
+
+const gpu::Capabilities kPhone{.cores = 4};
+const gpu::Capabilities kServer{.max_threads = 1024, .shared_bytes = 49152, .cores = 132};
+
+Body reading(Launches& launches, const Shape& sizes) {
+  return Body::reading(sizes, launches.scratch(DType::Float32, sizes));
+}
+
+Body writing(Launches& launches, const Shape& sizes) {
+  return Body::writing(sizes, launches.scratch(DType::Float32, sizes));
+}
+
+std::vector<Launch> cumsum(const gpu::Capabilities& device, const Shape& sizes, std::int64_t dim) {
+  Launches launches{device};
+  plan_scan(launches, Scan::Sum, dim, reading(launches, sizes), writing(launches, sizes));
+  return launches.list;
+}
+
+Launch mean_pool(const gpu::Capabilities& device, const Shape& from, const Shape& to) {
+  Launches launches{device};
+  const Windows windows{Window::adaptive(from[2], to[2]), Window::adaptive(from[3], to[3])};
+  const Body output = writing(launches, to);
+  plan_window(launches, Pool::Mean, windows, reading(launches, from), &output, nullptr);
+  return launches.list.at(0);
+}
+
+std::int64_t workgroups(const Launch& launch) {
+  return std::int64_t{launch.grid[0]} * launch.grid[1];
+}
+
+TEST(ScanPlanner, TakesOnePassOverManyRows) {
+  for (std::int64_t dim = 0; dim < 4; ++dim) {
+    EXPECT_EQ(cumsum(kServer, {32, 64, 128, 128}, dim).size(), 1) << dim;
+  }
+  EXPECT_EQ(cumsum(kServer, {8'000'001, 3}, 1).size(), 1);
+}
+
+TEST(ScanPlanner, FillsTheDeviceOnEveryShape) {
+  for (const std::int64_t outer : {1, 7, 1000}) {
+    for (const std::int64_t inner : {1, 2, 3, 33, 128, 4097}) {
+      const Shape sizes{outer, 30'000'000 / (outer * inner), inner};
+      const std::vector<Launch> launches = cumsum(kServer, sizes, 1);
+      EXPECT_GE(workgroups(launches.front()), kServer.cores) << fmt::to_string(sizes);
+      EXPECT_GE(workgroups(launches.back()), kServer.cores) << fmt::to_string(sizes);
+    }
+  }
+}
+
+TEST(ScanPlanner, CutsRowsOnlyIfCoresWouldIdle) {
+  EXPECT_EQ(cumsum(kPhone, {32, 500'000}, 1).size(), 1);
+  EXPECT_GT(cumsum(kServer, {32, 500'000}, 1).size(), 1);
+  EXPECT_EQ(cumsum(kServer, {1, 5000}, 1).size(), 1);
+}
+
+TEST(ScanPlanner, KeepsSizesOutOfShaders) {
+  EXPECT_EQ(cumsum(kServer, {1000, 3}, 1)[0].key, cumsum(kServer, {77, 901}, 1)[0].key);
+  EXPECT_EQ(cumsum(kPhone, {9, 5, 3}, 1)[0].key, cumsum(kPhone, {70, 90, 7}, 1)[0].key);
+}
+
+TEST(WindowPlanner, BakesOnlySmallWindows) {
+  EXPECT_EQ(mean_pool(kPhone, {2, 3, 8, 8}, {2, 3, 4, 4}).shader, "kernels/window/fixed.glsl");
+  EXPECT_EQ(mean_pool(kPhone, {2, 3, 50, 61}, {2, 3, 7, 7}).key,
+            mean_pool(kPhone, {5, 9, 99, 13}, {5, 9, 2, 3}).key);
+}
+
+TEST(WindowPlanner, GivesALargeWindowAWholeWorkgroup) {
+  EXPECT_EQ(workgroups(mean_pool(kServer, {1, 3, 512, 512}, {1, 3, 2, 2})), 12);
+}
+
+}  // namespace
+}  // namespace pumice::kernels
