@@ -7,6 +7,8 @@
 namespace pumice::graph {
 namespace {
 
+constexpr int kMostTries = 16;
+
 struct Block {
   kernels::BufferId buffer;
   std::uint64_t bytes;
@@ -42,24 +44,47 @@ std::uint64_t peak_live_bytes(const std::vector<Block>& blocks) {
   return live.empty() ? 0 : std::ranges::max(live);
 }
 
+// Puts each block, in order, in the tightest gap among the blocks that are alive with it.
+std::uint64_t place_in_order(std::vector<Block>& blocks, bool share) {
+  std::uint64_t total = 0;
+  std::vector<const Block*> placed;  // by offset
+  for (Block& block : blocks) {
+    std::uint64_t end = 0;  // of the blocks in the way so far
+    std::uint64_t tightest = UINT64_MAX;
+    for (const Block* other : placed) {
+      if (share && (other->last_use < block.first_use || block.last_use < other->first_use))
+        continue;
+      if (end + block.bytes <= other->offset && other->offset - end < tightest) {
+        tightest = other->offset - end;
+        block.offset = end;
+      }
+      end = std::max(end, other->offset + other->bytes);
+    }
+    if (tightest == UINT64_MAX) block.offset = end;
+    placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Block::offset), &block);
+    total = std::max(total, block.offset + block.bytes);
+  }
+  return total;
+}
+
 }  // namespace
 
 Arena place_buffers(const kernels::Launches& launches, kernels::BufferId first, bool share) {
   std::vector<Block> blocks = find_lifetimes(launches, first);
-  // Largest first, each in the lowest gap: small blocks fill what large ones leave.
+  Arena arena{std::vector<std::uint64_t>(launches.buffer_bytes.size()), UINT64_MAX,
+              peak_live_bytes(blocks)};
+  // Largest first is usually best. If it wastes room, the block that ends highest is the one that
+  // found none, so it goes first in the next try.
   std::ranges::stable_sort(blocks, std::greater(), &Block::bytes);
-
-  Arena arena{std::vector<std::uint64_t>(launches.buffer_bytes.size()), 0, peak_live_bytes(blocks)};
-  std::vector<Block> placed;  // by offset
-  for (Block& block : blocks) {
-    for (const Block& other : placed) {
-      if (share && (other.last_use < block.first_use || block.last_use < other.first_use)) continue;
-      if (block.offset + block.bytes <= other.offset) break;
-      block.offset = std::max(block.offset, other.offset + other.bytes);
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    if (const std::uint64_t total = place_in_order(blocks, share); total < arena.bytes) {
+      arena.bytes = total;
+      for (const Block& block : blocks) arena.offsets[block.buffer] = block.offset;
     }
-    placed.insert(std::ranges::upper_bound(placed, block.offset, {}, &Block::offset), block);
-    arena.offsets[block.buffer] = block.offset;
-    arena.bytes = std::max(arena.bytes, block.offset + block.bytes);
+    if (arena.bytes <= arena.peak_live_bytes + arena.peak_live_bytes / 16) break;
+    const auto highest =
+        std::ranges::max_element(blocks, {}, [](const Block& b) { return b.offset + b.bytes; });
+    std::rotate(blocks.begin(), highest, highest + 1);
   }
   return arena;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <utility>
 
 namespace pumice::graph {
 namespace {
@@ -37,6 +38,14 @@ std::vector<std::int64_t> weight_bytes(const Graph& graph) {
   return bytes;
 }
 
+bool gains_from_folding(const Node& node, std::int64_t weight_bytes) {
+  if (!is_computed(node) || weight_bytes <= 0 || bytes_of(node) == 0) return false;
+  // Reading a weight is quicker than reading it widened, or broadcast.
+  if (is_widening(node) && is_in_memory(*node.inputs[0].node)) return false;
+  return node.layout.numel() <= weight_bytes &&
+         bytes_of(node) <= std::max(weight_bytes * 3 / 2, kSmallBytes);
+}
+
 // The nodes that depend on weights alone, and that something else reads. Last first.
 std::vector<const Node*> worth_folding(const Graph& graph) {
   const std::vector<std::int64_t> weights = weight_bytes(graph);
@@ -48,9 +57,7 @@ std::vector<const Node*> worth_folding(const Graph& graph) {
   std::vector<const Node*> chosen;
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (!is_read[node.id] && !is_root[node.id]) continue;
-    const bool is_free_to_repeat = is_widening(node) && node.inputs[0].node->as<Input>();
-    if (!is_root[node.id] && is_computed(node) && weights[node.id] > 0 && !is_free_to_repeat &&
-        bytes_of(node) > 0 && bytes_of(node) <= std::max(weights[node.id] * 3 / 2, kSmallBytes)) {
+    if (!is_root[node.id] && gains_from_folding(node, weights[node.id])) {
       chosen.push_back(&node);
       continue;
     }
@@ -95,8 +102,7 @@ bool Constant::refresh(std::span<const gpu::Span> sources) {
   SmallVector<gpu::Span> buffers(sources.begin(), sources.end());
   buffers.push_back(data());
   plan_->run({buffers.data(), buffers.size()}, {});
-  versions_ = versions;
-  return true;
+  return !std::exchange(versions_, versions).empty();
 }
 
 std::vector<std::shared_ptr<Constant>> ConstantPool::fold(Graph& graph) {

@@ -19,7 +19,8 @@ class Constant {
   // The names of the inputs that it is computed from.
   const std::vector<int>& sources() const { return sources_; }
 
-  // Computes it, unless these buffers are where and what they were. Returns whether it did.
+  // Computes it, unless these buffers are where and what they were. Returns whether they had
+  // changed.
   bool refresh(std::span<const gpu::Span> sources);
   gpu::Span data() const { return {buffer_.get(), 0, bytes_}; }
 

@@ -34,12 +34,17 @@ struct Facts {
   std::vector<Reader> readers;  // those that load it
   bool is_output = false;
   int repeated_cost = kMostRepeatedCost + 1;
+  int users = 0;
+  bool follows_kernel = false;  // it is a primitive, or could be part of the epilogue of one
   std::int64_t row_length = 0;  // of the reduction whose results it transforms
 };
 
 class Fuser {
  public:
   explicit Fuser(const Graph& graph) : passes_(graph.passes()), facts_(graph.nodes().size()) {
+    for (const Node& node : graph.nodes()) {
+      for (const Value& input : node.inputs) ++facts_[input.node->id].users;
+    }
     for (const Node& node : graph.nodes()) learn(node);
     for (const Node* output : graph.outputs()) facts_[output->id].is_output = true;
     for (const Node& node : std::views::reverse(graph.nodes())) place(node);
@@ -54,6 +59,7 @@ class Fuser {
     if (const auto* reduce = node.as<Reduce>()) {
       facts.row_length = numel(pick(node.inputs[0].sizes(), reduce->dims));
     }
+    facts.follows_kernel = node.as<Kernel>() && !node.as<Kernel>()->extra;
     if (!node.as<Map>()) return;
     int cost = 1;
     for (const Value& input : node.inputs) {
@@ -61,6 +67,8 @@ class Fuser {
       cost += source.repeated_cost;
       if (input.node->layout.numel() == node.layout.numel()) {
         facts.row_length = std::max(facts.row_length, source.row_length);
+        facts.follows_kernel |=
+            source.follows_kernel && source.users == 1 && input.layout.is_dense();
       }
     }
     facts.repeated_cost = std::min(cost, facts.repeated_cost);
@@ -175,6 +183,11 @@ class Fuser {
     const Node& node = *reader.get().node;
     if (reader.get().state == State::Indexed || reader.site->uses.size() > kMostUses) return false;
     if (node.as<Map>() || node.as<Gather>()) {
+      // A primitive that cannot join this kernel should round its own results before it stores
+      // them.
+      const bool is_taken = reader.step->primitive != nullptr || !reader.step->reductions.empty();
+      if (is_taken && facts_[node.id].follows_kernel && node.dtype != widened(node.dtype))
+        return false;
       return (reader.is_in_stores() || reader.step->primitive->fuses_inputs()) &&
              absorb_map(reader, node);
     }

@@ -23,12 +23,12 @@ struct Linear {
   Term bias;
 };
 
-// Layers that turn out not to match stay apart.
+// Layers stay apart if they turn out not to match, or their weights are not folded.
 Values joined_linear(const Value& input, const Values& weights,
                      const std::vector<std::optional<Value>>& biases) {
   const auto matches = [&](std::size_t i) {
     const Value& weight = weights[i];
-    return weight.rank() == 2 && weight.dtype() == input.dtype() &&
+    return weight.node->is_steady && weight.rank() == 2 && weight.dtype() == input.dtype() &&
            weight.size(1) == input.size(-1) &&
            (!biases[i] ||
             (biases[i]->dtype() == input.dtype() && biases[i]->sizes() == Shape{weight.size(0)}));
