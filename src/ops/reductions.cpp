@@ -25,9 +25,17 @@ void check_floating(const Value& x, Fault fault) {
 }
 
 Moments moments(const Value& x, const Dims& dims) {
-  const Value mean = reduce(Reduction::Sum, x, dims, true) / reduced_count(x, dims);
-  const Value deviations = x - mean;
-  return {mean, deviations, reduce(Reduction::Sum, deviations * deviations, dims, true)};
+  const std::int64_t count = reduced_count(x, dims);
+  const Value mean = reduce(Reduction::Sum, x, dims, true) / count;
+  const Value rough = x - mean;
+  // The second pass also measures the mean's rounding error, so a constant row deviates by 0.
+  const Value excess = reduce(Reduction::Sum, rough, dims, true);
+  const Value error = excess / std::max<std::int64_t>(count, 1);
+  const auto corrected = [](const Expr& squares, const Expr& sum, const Expr& shift) {
+    return where(isinf(squares), squares, maximum(squares - sum * shift, 0));
+  };
+  const Value squares = reduce(Reduction::Sum, rough * rough, dims, true);
+  return {mean, rough - error, map(corrected, squares, excess, error)};
 }
 
 namespace {

@@ -44,6 +44,12 @@ def test_layer_norm_of_a_small_variance():
     check(F.layer_norm, x, (64,), eps=1e-12, in_float64=True)
 
 
+@pytest.mark.parametrize("length", [7, 768, 100_001])
+def test_a_constant_row_normalises_to_zero(length):
+    x = Draw(0).values([6, 1]).repeat(1, length).to(DEVICE)
+    assert not F.layer_norm(x, [length], eps=1e-12).cpu().any()
+
+
 def test_statistics_of_16_bit_inputs_are_float32():
     x = (torch.randn(4, 6, 32) * 300).half()
     for function in (
