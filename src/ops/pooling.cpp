@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "graph/window.h"
+#include "ops/call.h"
 #include "ops/memory_format.h"
-#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
@@ -145,6 +145,11 @@ Values adaptive_max_pool(const Value& self, const Ints& sizes) {
 template <int kSpatial>
 Value adaptive_avg_pool(const Value& self, const Ints& sizes) {
   const Geometry geometry = adaptive(self, kSpatial, sizes);
+  if (std::ranges::count(sizes, 1) == kSpatial && is_floating(self.dtype()) && self.numel() > 0) {
+    // One window over everything is a reduction, which threads can share.
+    const Dims dims = other_dims(all_dims(self.rank() - kSpatial), self.rank());
+    return call("mean.dim", self, dims, true, std::optional<bool>());
+  }
   return cast(pooled(Pool::Mean, self, geometry, is_image_batch(self, kSpatial))[0], self.dtype());
 }
 
