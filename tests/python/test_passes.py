@@ -1,0 +1,48 @@
+"""Random graphs give the CPU's results, with every pass on and with each turned off.
+
+They go from make_fx straight to the runtime, so it is the runtime that makes writes functional.
+"""
+
+import os
+
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from oracle import DEVICE, mirror
+from pumice import _torch
+from pumice._compile_program import translate
+from random_graphs import RandomGraph
+
+PASSES = [
+    *("dead_code", "common_code", "fusion", "arena", "folding", "layout"),
+    *("siblings", "in_place", "schedule", "baking", "replay"),
+]
+
+
+def assert_near(actual, expected):
+    scale = max(float(expected.abs().max()), 1)
+    error = {torch.float32: 5e-5, torch.float16: 2e-2}.get(expected.dtype, 0)
+    torch.testing.assert_close(actual.cpu(), expected, rtol=0, atol=error * scale)
+
+
+def check_graph(seed, turned_off, monkeypatch):
+    graph = RandomGraph(seed)
+    program = translate(make_fx(graph)(*graph.inputs(0)).graph, graph.weights)
+    hidden = os.environ.get("PUMICE_DISABLE", "")
+    for name in ["", *turned_off]:
+        monkeypatch.setenv("PUMICE_DISABLE", f"{hidden},{name}")
+        compiled = _torch.Compiled(0, program)
+        # The second call replays the first one's plan, on new inputs and new weights.
+        for call in range(2):
+            on_cpu = graph.inputs(call)
+            on_device = mirror(on_cpu, DEVICE)
+            actual, expected = compiled(*on_device), graph(*on_cpu)
+            for got, want in zip(actual + on_device, expected + on_cpu, strict=True):
+                assert_near(got, want)
+
+
+@pytest.mark.parametrize("seed", range(2 * len(PASSES)))
+def test_a_random_graph(seed, monkeypatch):
+    torch.vulkan.synchronize()  # opens the device, which reads PUMICE_DISABLE too
+    check_graph(seed, [PASSES[seed % len(PASSES)]], monkeypatch)
