@@ -105,6 +105,14 @@ const Family kCopies([](Registry& ops) {
                                    [&](const Value& x) { return select_checked(x, dim, index); });
              })
       .is_eager = false;
+  ops.define(
+         "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
+         [](const Value& self, const Value& source, std::int64_t offset, std::int64_t dim1,
+            std::int64_t dim2) {
+           return scatter_into(self, source,
+                               [&](const Value& x) { return diagonal(x, offset, dim1, dim2); });
+         })
+      .is_eager = false;
 });
 
 }  // namespace

@@ -42,6 +42,16 @@ Value select_checked(const Value& self, std::int64_t dim, std::int64_t index) {
   return select(self, wrap_dim(dim, self.rank()), index < 0 ? index + size : index);
 }
 
+Value diagonal(const Value& self, std::int64_t offset, std::int64_t dim1, std::int64_t dim2) {
+  const Dims dims = wrap_dims({dim1, dim2}, self.rank());
+  const Value corner = offset >= 0 ? slice(self, dim2, offset, {}, 1)
+                                   : slice(self, dim1, -std::max(offset, -INT64_MAX), {}, 1);
+  Layout layout = corner.layout.permuted(other_dims(dims, self.rank()));
+  layout.sizes.push_back(std::min(corner.size(dim1), corner.size(dim2)));
+  layout.strides.push_back(self.strides()[dims[0]] + self.strides()[dims[1]]);
+  return self.with(layout);
+}
+
 namespace {
 
 Value reshape_checked(const Value& self, const Shape& sizes) {
@@ -169,6 +179,7 @@ const Family kViews([](Registry& ops) {
   define_view(
       ops, "squeeze", "", +[](const Value& self) { return squeeze(self, all_dims(self.rank())); });
   define_view(ops, "unfold", ", int dimension, int size, int step", unfold);
+  define_view(ops, "diagonal", ", int offset=0, int dim1=0, int dim2=1", diagonal);
   define_view(ops, "alias", "", same);
   define_view(ops, "detach", "", same);
 });

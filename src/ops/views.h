@@ -16,4 +16,6 @@ Value slice(const Value& self, std::int64_t dim, std::optional<std::int64_t> sta
 
 Value select_checked(const Value& self, std::int64_t dim, std::int64_t index);
 
+Value diagonal(const Value& self, std::int64_t offset, std::int64_t dim1, std::int64_t dim2);
+
 }  // namespace pumice::ops
