@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/MemoryFormat.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -126,7 +127,7 @@ class Compiled {
 
  private:
   void add_input(nb::handle argument, std::vector<runtime::Input>& inputs) const {
-    if (!THPVariable_CheckExact(argument.ptr()) && !THPVariable_Check(argument.ptr())) {
+    if (!THPVariable_Check(argument.ptr())) {
       inputs.emplace_back(to_number(argument));
       return;
     }
@@ -167,10 +168,33 @@ class Compiled {
   runtime::Executable executable_;
 };
 
+// Whether one of the arguments at the ascending positions `written` shares memory with another.
+bool writes_overlap(const nb::tuple& arguments, const std::vector<std::size_t>& written) {
+  std::vector<std::pair<gpu::Span, bool>> spans;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (!THPVariable_Check(arguments[i].ptr())) continue;
+    const at::Tensor& tensor = THPVariable_Unpack(arguments[i].ptr());
+    if (!tensor.is_privateuseone() || tensor.key_set().has_any(c10::python_ks)) continue;
+    spans.emplace_back(span_of(tensor), std::ranges::binary_search(written, i));
+  }
+  std::ranges::sort(spans, {},
+                    [](const auto& x) { return std::pair(x.first.buffer, x.first.offset); });
+  for (auto a = spans.begin(); a != spans.end(); ++a) {
+    const gpu::Span& span = a->first;
+    for (auto b = a + 1; b != spans.end() && b->first.buffer == span.buffer &&
+                         b->first.offset < span.offset + span.size;
+         ++b) {
+      if (a->second || b->second) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 void bind_compiled(nb::module_& module) {
   module.def("is_supported", &runtime::is_supported);
+  module.def("writes_overlap", &writes_overlap);
   nb::class_<Ref>(module, "Ref").def(nb::init<int>());
   nb::class_<Compiled>(module, "Compiled")
       .def("__init__",

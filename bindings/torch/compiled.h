@@ -5,7 +5,7 @@
 
 namespace pumice::aten {
 
-// Adds Ref, Compiled and is_supported.
+// Adds Compiled, and what it takes to build and guard one.
 void bind_compiled(nanobind::module_& module);
 
 }  // namespace pumice::aten

@@ -14,16 +14,17 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.utils._pytree import tree_leaves
 
-from pumice import _vulkan
+from pumice import _torch, _vulkan
 from pumice._compile_graph import compile_graph
 from pumice._compile_program import is_supported
 
 
 def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Callable[..., Any]:
     """Ignores `mode` and `options`, which tune Inductor."""
-    if not uses_device(module):
+    written = _written_inputs(module)
+    if not uses_device(module) or (written and _torch.writes_overlap(tuple(inputs), written)):
         return module.forward
-    return aot_autograd(
+    compiled = aot_autograd(
         inference_compiler=_compile_inference,
         fw_compiler=_compile,
         bw_compiler=_compile,
@@ -32,6 +33,12 @@ def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Cal
         keep_inference_input_mutations=True,
     )(module, inputs)
 
+    # A functional graph would hide a write from the input's aliases, and dynamo has no guard for it.
+    def guarded(*inputs: Any) -> Any:
+        return (module.forward if _torch.writes_overlap(inputs, written) else compiled)(*inputs)
+
+    return guarded if written else compiled
+
 
 def uses_device(module: fx.GraphModule) -> bool:
     return any(
@@ -39,6 +46,15 @@ def uses_device(module: fx.GraphModule) -> bool:
         for node in module.graph.nodes
         for value in tree_leaves(node.meta.get("example_value", node.meta.get("val")))
     )
+
+
+def _written_inputs(module: fx.GraphModule) -> list[int]:
+    values = (node.meta.get("example_value") for node in module.graph.find_nodes(op="placeholder"))
+    return [
+        i
+        for i, value in enumerate(values)
+        if isinstance(value, torch.Tensor) and not value.is_inference() and value._version > 0
+    ]
 
 
 def _compile(module: fx.GraphModule, _inputs: Any, weights: Collection[int] = ()) -> Any:

@@ -7,10 +7,13 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from pumice import _runtime, _torch, _vulkan
 from pumice._compile_program import dense_order, is_supported, translate
+
+_aten = torch.ops.aten
 
 _INTEGERS = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 _DTYPES = {*_INTEGERS, torch.float16, torch.bfloat16, torch.float32}
@@ -24,12 +27,30 @@ def compile_graph(
         # Naming what was written leaves views as the only way for two nodes to share memory.
         if _returns_self(node):
             node.replace_all_uses_with(node.all_input_nodes[0])
+        elif _copies_constant(node):
+            _make_constant(module, node)
     inputs = module.graph.find_nodes(op="placeholder")
     cutter = _Cutter({inputs[i] for i in weights} | {*module.graph.find_nodes(op="get_attr")})
     for node in module.graph.nodes:
         cutter.add(node, node not in refused and _can_plan(node))
     forward: Callable[..., Any] = fx.GraphModule(module, cutter.graph).forward
     return forward
+
+
+def _copies_constant(node: fx.Node) -> bool:
+    """`torch.tensor(1, device=...)` is traced as copies of a constant on the CPU."""
+    return (
+        node.target in (_aten.lift_fresh_copy.default, _aten._to_copy.default)
+        and node.all_input_nodes[0].op == "get_attr"
+        and not any(user.op == "output" or _is_view(user) or _writes(user) for user in node.users)
+    )
+
+
+def _make_constant(module: fx.GraphModule, node: fx.Node) -> None:
+    source = operator.attrgetter(str(node.all_input_nodes[0].target))(module)
+    with _disable_current_modes():
+        module.register_buffer(f"_constant_{node.name}", node.target(source, **node.kwargs))
+    node.op, node.target, node.args, node.kwargs = "get_attr", f"_constant_{node.name}", (), {}
 
 
 class _Cutter:
@@ -63,8 +84,8 @@ class _Cutter:
     def _copy(self, node: fx.Node) -> None:
         copy = self._copies[node] = self.graph.node_copy(node, self._copies.__getitem__)
         # An eager op's strides may not be those that were traced.
-        if copy.target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
-            copy.target = torch.ops.aten.reshape.default
+        if copy.target in (_aten.view.default, _aten._unsafe_view.default):
+            copy.target = _aten.reshape.default
 
     def _close(self) -> None:
         nodes, device = self._open, self._device
