@@ -41,6 +41,14 @@ Place place_of(const Span& span) {
   return {memory.handle, span.address() - memory.address};
 }
 
+std::unique_lock<std::mutex> Staging::take(Ring& ring) {
+  std::unique_lock lock(ring.mutex);
+  if (!ring.memory) {
+    ring.memory = allocate_mapped_memory(context_, kChunks * kChunkBytes, Reader::Host);
+  }
+  return lock;
+}
+
 // Calls transfer(ring, share, offset of the share) for shares that cover `whole`, in parallel.
 template <class Transfer>
 void Staging::share_out(Rings& rings, const Span& whole, const Transfer& transfer) {
@@ -50,10 +58,7 @@ void Staging::share_out(Rings& rings, const Span& whole, const Transfer& transfe
   const std::uint64_t share = round_up(ceil_div(whole.size, count), kBufferAlignment);
   const auto run = [&](std::uint64_t i) {
     Ring& ring = rings[i];
-    const std::scoped_lock lock(ring.mutex);
-    if (!ring.memory) {
-      ring.memory = allocate_mapped_memory(context_, kChunks * kChunkBytes, Reader::Host);
-    }
+    const auto lock = take(ring);
     transfer(ring, part(whole, i * share, share), i * share);
   };
   std::vector<std::future<void>> others;
@@ -73,6 +78,31 @@ void Staging::download(std::byte* to, const Span& from) {
   share_out(downloads_, from, [&](Ring& ring, const Span& share, std::uint64_t offset) {
     download_through(ring, to + offset, share);
   });
+}
+
+void Staging::download(std::span<const Download> all) {
+  std::vector<Download> large;
+  {
+    // Those that fit lie side by side in one chunk.
+    Ring& ring = downloads_[0];
+    const auto lock = take(ring);
+    std::vector<std::pair<Download, std::uint64_t>> placed;
+    std::uint64_t used = 0;
+    for (const Download& one : all) {
+      if (one.from.size > kChunkBytes - used) {
+        large.push_back(one);
+      } else if (one.from.size > 0) {
+        ring.last_use[0] = copy(Direction::Down, one.from, ring, used);
+        placed.emplace_back(one, used);
+        used += round_up(one.from.size, kBufferAlignment);
+      }
+    }
+    if (!placed.empty()) submitter_.wait(ring.last_use[0]);
+    for (const auto& [one, offset] : placed) {
+      std::memcpy(one.to, ring.memory->mapped + offset, one.from.size);
+    }
+  }
+  for (const Download& one : large) download(static_cast<std::byte*>(one.to), one.from);
 }
 
 void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) {

@@ -21,6 +21,7 @@ class Staging {
 
   void upload(const Span& to, const std::byte* from);
   void download(std::byte* to, const Span& from);
+  void download(std::span<const Download> all);
 
  private:
   // A ring is cut into chunks, so that the host can copy one while the GPU copies another.
@@ -44,6 +45,7 @@ class Staging {
 
   template <class Transfer>
   void share_out(Rings& rings, const Span& whole, const Transfer& transfer);
+  std::unique_lock<std::mutex> take(Ring& ring);
   void upload_through(Ring& ring, const Span& to, const std::byte* from);
   void download_through(Ring& ring, std::byte* to, const Span& from);
   // Copies between `span` and the ring's bytes from `offset` on.

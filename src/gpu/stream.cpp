@@ -108,6 +108,15 @@ void Stream::download(void* to, const Span& from) {
   parts_->fault.throw_if_raised(parts_->submitter);
 }
 
+void Stream::download(std::span<const Download> all) {
+  check_not_forked();
+  for (const Download& one : all) {
+    if (one.from.size > 0) check_within_buffer(one.from);
+  }
+  parts_->staging.download(all);
+  synchronize();
+}
+
 void Stream::synchronize() {
   check_not_forked();
   parts_->submitter.wait_for_all();

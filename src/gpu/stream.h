@@ -29,6 +29,11 @@ struct Dispatch {
   std::uint64_t work;
 };
 
+struct Download {
+  void* to;
+  Span from;
+};
+
 // What a kernel writes, with plain stores, when it meets a bad index.
 struct IndexFault {
   std::uint32_t raised;
@@ -52,6 +57,8 @@ class Stream {
   void upload(const Span& to, const void* from);
   // Synchronises.
   void download(void* to, const Span& from);
+  // Synchronises, and waits only once for all the small ones.
+  void download(std::span<const Download> all);
 
   // Waits for all work so far. Throws Fault::Index, once, if a kernel met a bad index.
   void synchronize();
