@@ -157,6 +157,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro(
           "result",
           [](const Model& self) { return to_python(self.interface().result, self.outputs()); })
+      .def_prop_ro("device", [](const Model& self) { return self.device().index(); })
       .def_prop_ro("ops", &Model::ops)
       .def_prop_ro("weight_bytes", &Model::weight_bytes)
       .def("run", &run);

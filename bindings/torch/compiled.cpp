@@ -11,6 +11,7 @@
 #include "allocator.h"
 #include "arguments.h"
 #include "errors.h"
+#include "formats/model.h"
 #include "runtime/executable.h"
 #include "tensor.h"
 
@@ -102,7 +103,13 @@ runtime::Program to_program(nb::handle source) {
 class Compiled {
  public:
   Compiled(int device, const runtime::Program& program)
-      : device_(device), executable_(open_device(device), program) {}
+      : device_(device),
+        run_(std::bind_front(&runtime::Executable::run,
+                             std::make_shared<runtime::Executable>(open_device(device), program))) {
+  }
+
+  explicit Compiled(const formats::Model& model)
+      : device_(model.device().index()), run_(std::bind_front(&formats::Model::queue, &model)) {}
 
   nb::list call(const nb::args& arguments) {
     std::vector<runtime::Input> inputs;
@@ -111,7 +118,7 @@ class Compiled {
     Outcome outcome;
     {
       const nb::gil_scoped_release unlocked;
-      outcome = executable_.run(inputs);
+      outcome = run_(inputs);
     }
     std::vector<c10::Storage> storages;
     storages.reserve(outcome.buffers.size());
@@ -158,14 +165,14 @@ class Compiled {
     const at::Tensor* input =
         view->of_input ? &THPVariable_Unpack(arguments[view->index].ptr()) : nullptr;
     const Layout& layout = view->layout;
-    return nb::steal(THPVariable_Wrap(make_tensor(
-        input != nullptr ? input->storage() : storages[view->index], to_scalar_type(view->dtype),
-        as_ref(layout.sizes), as_ref(layout.strides),
-        layout.offset + (input != nullptr ? input->storage_offset() : 0))));
+    return nb::steal(THPVariable_Wrap(
+        make_tensor(input != nullptr ? input->storage() : storages[view->index],
+                    to_scalar_type(view->dtype), as_ref(layout.sizes), as_ref(layout.strides),
+                    layout.offset + (input != nullptr ? input->storage_offset() : 0))));
   }
 
   int device_;
-  runtime::Executable executable_;
+  std::function<Outcome(std::span<const runtime::Input>)> run_;
 };
 
 // Whether one of the arguments at the ascending positions `written` shares memory with another.
@@ -201,6 +208,7 @@ void bind_compiled(nb::module_& module) {
            [](Compiled* self, int device, nb::handle program) {
              raising_in_python([&] { new (self) Compiled(device, to_program(program)); });
            })
+      .def(nb::init<const formats::Model&>(), nb::keep_alive<1, 2>())
       .def("__call__", [](Compiled& self, const nb::args& arguments) {
         return raising_in_python([&] { return self.call(arguments); });
       });

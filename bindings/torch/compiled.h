@@ -1,4 +1,5 @@
-// The programs of torch.compile: built from Python's lists, and called on tensors.
+// The programs of torch.compile: built from Python's lists, and called on tensors. A loaded model
+// is called on device tensors in the same way.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -22,10 +22,10 @@ def load(path: str | os.PathLike[str], device: int = 0) -> Model:
 class Model:
     """An exported model, called as the module was. Threads may call one model at once.
 
-    It takes NumPy arrays or tensors, and returns the same kind in the module's tuples, lists and
-    dicts. A class that flattens by name, such as a Transformers output, becomes a dict. Arguments
-    that the export fixed may be left out. An input that the model writes in place is updated,
-    unless it is read-only.
+    It takes NumPy arrays, CPU tensors or `vulkan` tensors, and returns the same kind in the
+    module's tuples, lists and dicts. A class that flattens by name, such as a Transformers output,
+    becomes a dict. Arguments that the export fixed may be left out. An input that the model writes
+    in place is updated, unless it is read-only.
     """
 
     def __init__(self, path: str | os.PathLike[str], device: int = 0) -> None:
@@ -53,8 +53,7 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         values = list(self._flatten(self._arguments, self._bind(args, kwargs), ""))
-        tensors = [value for value in values if _is_tensor(value)]
-        if tensors:
+        if any(map(_is_tensor, values)):
             from pumice import _load_tensors
 
             results = _load_tensors.run(self._core, self.inputs, values)
@@ -120,9 +119,7 @@ class Model:
                 )
         arrays = [to_array(port, value) for port, value in zip(self.inputs, values, strict=True)]
         results = self._core.run([(array, array.flags.writeable) for array in arrays], False)
-        for port, array, value in zip(self.inputs, arrays, values, strict=True):
-            if port.is_written and array is not value and value.flags.writeable:
-                value[...] = array
+        write_back(self.inputs, arrays, values)
         return results
 
 
@@ -137,6 +134,17 @@ def to_array(port: Port, value: Any) -> Any:
         raise TypeError(f"input {port.name!r}: expected {expected}, got {_kind(value)}")
     check_dtype(port, value.dtype.name)
     return np.require(value, port.dtype, "A")
+
+
+def write_back(ports: Sequence[Port], inputs: Sequence[Any], values: Sequence[Any]) -> None:
+    """Updates each of the caller's values that the model wrote only a copy of."""
+    for port, written, value in zip(ports, inputs, values, strict=True):
+        if (
+            port.is_written
+            and written is not value
+            and (_is_tensor(value) or value.flags.writeable)
+        ):
+            value[...] = written
 
 
 def check_dtype(port: Port, dtype: str) -> None:

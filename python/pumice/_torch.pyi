@@ -1,8 +1,9 @@
-from typing import Any
+from typing import Any, overload
 
 import torch
 
 from pumice._compile_program import Program
+from pumice._runtime import Model
 
 def register_backend() -> None: ...
 def default_generator(device: int, /) -> torch.Generator: ...
@@ -14,5 +15,8 @@ class Ref:
     def __init__(self, id: int, /) -> None: ...
 
 class Compiled:
+    @overload
     def __init__(self, device: int, program: Program, /) -> None: ...
+    @overload
+    def __init__(self, model: Model, /) -> None: ...
     def __call__(self, *inputs: Any) -> list[Any]: ...

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/settings.h"
 
 namespace pumice::formats {
 namespace {
@@ -48,7 +49,10 @@ class SizeCheck {
     Ints values;
     for (const Place& place : condition.places) values.push_back(value(place));
     if (condition.formula.evaluate({values.data(), values.size()}).to_int() != 0) return;
-    fail(Fault::Value, "the model was traced on the condition that {}, but {}",
+    if (is_disabled("conditions")) return;
+    fail(Fault::Value,
+         "the model was traced on the condition that {}, but {}. If it has no branch on that, "
+         "PUMICE_DISABLE=conditions lets this pass",
          condition.formula.text(), state(condition.places));
   }
 

@@ -59,7 +59,8 @@ struct Place {
   std::optional<int> dim;
 };
 
-// What the tracer assumed when it chose a branch.
+// What the tracer assumed when it chose a branch. The file does not say whether that was in the
+// model or only in an op's shape rule, so we hold a call to all of them, as PyTorch does.
 struct Condition {
   Formula formula;
   std::vector<Place> places;  // one for each name

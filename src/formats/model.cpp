@@ -1,6 +1,7 @@
 #include "formats/model.h"
 
 #include <cstring>
+#include <mutex>
 
 #include "base/error.h"
 #include "formats/pt2.h"
@@ -69,11 +70,10 @@ void upload_tensor(gpu::Stream& stream, const runtime::Tensor& to, const HostTen
   stream.upload(to.data, packed.data.get());
 }
 
-void download_tensor(gpu::Stream& stream, const HostTensor& to, const runtime::Tensor& from) {
-  const HostArray packed(to.dtype, to.sizes);
-  stream.download(packed.data.get(), from.data);
-  copy_elements(to.dtype, const_cast<void*>(to.data), layout_of(to), packed.data.get(),
-                {from.sizes, from.strides});
+// A device has one record of bad indices, so calls take turns, or one could get another's error.
+std::mutex& turn_on(const gpu::Device& device) {
+  static std::vector<std::mutex> turns(gpu::devices().size());
+  return turns[device.index()];
 }
 
 }  // namespace
@@ -152,23 +152,35 @@ std::vector<runtime::Input> Model::with_weights(std::span<const runtime::Input> 
 
 std::vector<HostArray> Model::run(std::span<const HostTensor> inputs) const {
   const Uploaded uploaded = upload(inputs);
+  const std::scoped_lock turn(turn_on(*device_));
   const runtime::Outcome outcome = executable_->run(with_weights(uploaded.inputs));
-  gpu::Stream& stream = device_->stream();
+
+  std::vector<gpu::Download> downloads;
+  const auto fetch = [&](DType dtype, const Shape& sizes, gpu::Buffer* buffer) {
+    HostArray array(dtype, sizes);
+    downloads.push_back({array.data.get(), {buffer, 0, array.bytes()}});
+    return array;
+  };
   std::vector<HostArray> results;
   for (const runtime::Outcome::Output& output : outcome.outputs) {
     if (const auto* view = std::get_if<runtime::Outcome::View>(&output)) {
-      const HostArray& array = results.emplace_back(view->dtype, view->layout.sizes);
-      stream.download(array.data.get(), {outcome.buffers[view->index].get(), 0, array.bytes()});
+      results.push_back(fetch(view->dtype, view->layout.sizes, outcome.buffers[view->index].get()));
     } else {
       const auto* number = std::get_if<Scalar>(&output);
       check(number != nullptr, "output '{}' has no value", outputs()[results.size()].name);
       results.push_back(from_number(*number));
     }
   }
+  std::map<std::size_t, HostArray> written;  // by input
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_writable && interface_.inputs[i].is_written && uploaded.buffers[i]) {
-      download_tensor(stream, inputs[i], std::get<runtime::Tensor>(uploaded.inputs[i]));
+      written.emplace(i, fetch(inputs[i].dtype, inputs[i].sizes, uploaded.buffers[i].get()));
     }
+  }
+  device_->stream().download(downloads);
+  for (const auto& [i, array] : written) {
+    copy_elements(array.dtype, const_cast<void*>(inputs[i].data), layout_of(inputs[i]),
+                  array.data.get(), Layout::dense(array.sizes, interface_.inputs[i].order));
   }
   return results;
 }

@@ -251,7 +251,7 @@ def test_shared_and_derived_sizes(load):
             run(*map(zeros, sizes))
 
 
-def test_a_size_that_would_take_another_branch_is_refused(load):
+def test_a_size_that_would_take_another_branch_is_refused(load, monkeypatch):
     def function(x):
         return x + 1 if x.shape[0] % 3 == 0 or x.shape[0] < x.shape[1] - 2 else x - 1
 
@@ -260,6 +260,8 @@ def test_a_size_that_would_take_another_branch_is_refused(load):
     for sizes in ((6, 5), (7, 10)):
         with pytest.raises(ValueError, match=f"on the condition .* input 'x' is {sizes[0]}"):
             run(zeros(*sizes))
+    monkeypatch.setenv("PUMICE_DISABLE", "conditions")
+    assert (run(zeros(6, 5)) == -1).all()
 
 
 def test_every_lacking_op_is_named_at_once(load):
@@ -280,6 +282,48 @@ def test_threads_share_a_model(linear):
     inputs = [torch.randn(1 + i % 3, 4) for i in range(48)]
     with ThreadPoolExecutor(4) as pool:
         assert_close(list(pool.map(run, inputs)), [model(x) for x in inputs])
+
+
+def test_a_bad_index_fails_only_its_own_thread(load):
+    table = torch.nn.Embedding(5, 2)
+    run = load(table, (torch.tensor([0]),))
+    indices = [5 * (i % 2) for i in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(run, np.array([index])) for index in indices]
+    assert [isinstance(call.exception(), IndexError) for call in calls] == [i == 5 for i in indices]
+
+
+def test_device_tensors_stay_on_the_device(load):
+    def function(x, step, count):
+        x.add_(step)
+        return x.view(-1)[:count] * 2, x.shape[0]
+
+    x, step = torch.randn(4, 3), torch.tensor(0.5)
+    run = load(function, (x.clone(), step, 5), dynamic_shapes=[{0: ANY}, None, ANY])
+    x = torch.randn(3, 5).t()
+    on_device, expected = x.to("vulkan"), x.contiguous()
+    result, rows = run(on_device, step.to("vulkan"), 7)
+    assert result.device == on_device.device
+    assert_close((result.cpu(), rows), function(expected, step, 7))
+    assert_close(on_device.cpu(), expected)
+
+    with pytest.raises(ValueError, match=r"'x': got shape \[15\]"):
+        run(on_device.flatten(), step.to("vulkan"), 7)
+    with pytest.raises(RuntimeError, match="'step': expected a tensor on vulkan:0, got one on cpu"):
+        run(on_device, step, 7)
+
+
+def test_a_repeated_call_reuses_its_plan_and_waits_once(load):
+    x = torch.randn(4, 4)
+    run = load(lambda x: [x * i for i in range(8)], (x,))
+    run(x)
+    submits = []
+    for _ in range(10):
+        before = pumice.stats()
+        assert_close(run(x), [x * i for i in range(8)])
+        assert pumice.stats()["plans"] == before["plans"]
+        submits.append(pumice.stats()["submits"] - before["submits"])
+    assert min(submits) <= 2  # the plan starts while the downloads are queued
 
 
 def test_runs_without_torch(linear):

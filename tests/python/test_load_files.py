@@ -124,7 +124,11 @@ def test_a_storage_comes_only_from_the_archive(contents, load, tmp_path):
 @pytest.mark.parametrize(
     ("name", "edit", "message"),
     [
-        (WEIGHTS, lambda j: j["config"]["0.bias"].update(use_pickle=True), "'0.bias': it is pickled"),
+        (
+            WEIGHTS,
+            lambda j: j["config"]["0.bias"].update(use_pickle=True),
+            "'0.bias': it is pickled",
+        ),
         (WEIGHTS, lambda j: j["config"]["0.bias"]["tensor_meta"].update(dtype=10), "complex64"),
         (GRAPH, lambda j: j["schema_version"].update(major=9), "schema version 9"),
     ],
