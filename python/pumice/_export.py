@@ -61,7 +61,8 @@ def _decomposed(program: ExportedProgram) -> ExportedProgram:
     table = torch.export.default_decompositions()
     for op in [op for op in table.keys() if _is_supported(op)]:  # noqa: SIM118
         table.pop(op)
-    return program.run_decompositions(table)
+    decomposed: ExportedProgram = program.run_decompositions(table)
+    return decomposed
 
 
 def _calls(program: ExportedProgram) -> Iterator[torch.fx.Node]:

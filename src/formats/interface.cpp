@@ -33,15 +33,24 @@ class SizeCheck {
     if (rule.least && actual < *rule.least) refuse(place, fmt::format("at least {}", *rule.least));
     if (rule.most && actual > *rule.most) refuse(place, fmt::format("at most {}", *rule.most));
     if (!rule.formula) return;
+    formulas_.emplace_back(place, &*rule.formula);
+    if (const auto& names = rule.formula->names();
+        names.size() == 1 && names[0] == rule.formula->text()) {
+      symbols_.try_emplace(names[0], Symbol{actual, place});
+    }
+  }
 
-    const std::vector<std::string>& names = rule.formula->names();
-    if (names.size() == 1 && !symbols_.contains(names[0])) {
-      const bool is_bare = rule.formula->text() == names[0];
-      const auto solution = is_bare ? actual : solve(*rule.formula, actual);
-      if (!solution) refuse(place, fmt::format("{} for a whole {}", rule.text(), names[0]));
-      symbols_[names[0]] = {*solution, place};
-    } else if (std::ranges::all_of(names, [&](auto& name) { return symbols_.contains(name); })) {
-      check_agreement(place, *rule.formula);
+  // After every rule, since a size may derive from that of a later input.
+  void check_formulas() {
+    for (const auto& [place, formula] : formulas_) {
+      const std::vector<std::string>& names = formula->names();
+      if (std::ranges::all_of(names, [&](auto& name) { return symbols_.contains(name); })) {
+        check_agreement(place, *formula);
+      } else if (names.size() == 1) {
+        const std::optional<std::int64_t> solution = solve(*formula, value(place));
+        if (!solution) refuse(place, fmt::format("{} for a whole {}", formula->text(), names[0]));
+        symbols_[names[0]] = {*solution, place};
+      }
     }
   }
 
@@ -98,6 +107,7 @@ class SizeCheck {
   const std::vector<Port>& ports_;
   std::span<const Given> given_;
   std::map<std::string_view, Symbol> symbols_;
+  std::vector<std::pair<Place, const Formula*>> formulas_;
 };
 
 }  // namespace
@@ -135,6 +145,7 @@ void Interface::check_inputs(std::span<const Given> given) const {
       sizes.check_rule({input, dim}, port.sizes[dim]);
     }
   }
+  sizes.check_formulas();
   for (const Condition& condition : conditions) sizes.check_condition(condition);
 }
 

@@ -243,12 +243,23 @@ def test_shared_and_derived_sizes(load):
     run = load(function, examples, dynamic_shapes=[{0: 2 * n + 1}, {0: n}, {0: n}])
     assert run(zeros(13), zeros(6), zeros(6)).shape == (6,)
     for sizes, message in [
-        ((13, 6, 5), r"'y': got shape \[5\], .* be 6, since dim 0 of input 'twice' is 13"),
-        ((12, 6, 6), r"'twice': got shape \[12\], .* be 2\*s\d+ \+ 1 for a whole s\d+"),
+        ((13, 6, 5), r"'y': got shape \[5\], .* be 6, since dim 0 of input 'x' is 6"),
+        ((12, 6, 6), r"'twice': got shape \[12\], .*\[2\*s\d+ \+ 1\] to be 13, since .* is 6"),
         ((5, 2, 2), r"'twice': got shape \[5\], .* be at least 7"),
     ]:
         with pytest.raises(ValueError, match=message):
             run(*map(zeros, sizes))
+
+
+def test_a_symbol_that_no_size_gives_directly(load):
+    n = Dim("n", max=50)
+    examples = (torch.zeros(8), torch.zeros(13))
+    run = load(lambda x, y: torch.cat([x, y]), examples, None, [{0: 2 * n}, {0: 3 * n + 1}])
+    assert run(zeros(10), zeros(16)).shape == (26,)
+    with pytest.raises(ValueError, match=r"'x': got shape \[9\], .* for a whole"):
+        run(zeros(9), zeros(16))
+    with pytest.raises(ValueError, match=r"'y': got shape \[13\], .* be 16, since"):
+        run(zeros(10), zeros(13))
 
 
 def test_a_size_that_would_take_another_branch_is_refused(load, monkeypatch):
