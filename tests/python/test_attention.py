@@ -170,6 +170,19 @@ def test_a_growing_cache_compiles_nothing(heads):
     assert counted("shader_compiles", lambda: decode([3, 8, 65, 256, 777, 2048, 4099])) == 0
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(21, 40), (1, 4000)])
+def test_an_epilogue_fuses_into_a_compiled_call(queries, keys):
+    def gated(query, key, value, gate):
+        mixed = attention(query, key, value, enable_gqa=True).transpose(1, 2)
+        return mixed.reshape(1, queries, -1) * gate
+
+    def compiled(*args):
+        return (gated if args[0].is_cpu else torch.compile(gated, dynamic=False))(*args)
+
+    arguments = [*operands(queries, keys, heads=4), torch.rand(64)]
+    check(compiled, *arguments, in_float64=True)
+
+
 def test_split_keys_give_the_same_bits_each_time():
     arguments = [x.to(DEVICE) for x in operands(1, 4000)]
     assert torch.equal(attention(*arguments).cpu(), attention(*arguments).cpu())
