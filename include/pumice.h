@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// NOLINTBEGIN(modernize-use-using, performance-enum-size, readability-identifier-naming): it is C
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -90,5 +91,6 @@ void pumice_results_free(pumice_results* results);
 #ifdef __cplusplus
 }
 #endif
+// NOLINTEND(modernize-use-using, performance-enum-size, readability-identifier-naming)
 
 #endif
