@@ -71,6 +71,8 @@ const Family kCompare([](Registry& ops) {
 
   define_binary(ops, "maximum", kTensorsOnly, Common, maximum);
   define_binary(ops, "minimum", kTensorsOnly, Common, minimum);
+  define_binary(ops, "max", {".other"}, Common, maximum);
+  define_binary(ops, "min", {".other"}, Common, minimum);
   define_binary(ops, "fmax", kTensorsOnly, Common, ignoring_nan<maximum>);
   define_binary(ops, "fmin", kTensorsOnly, Common, ignoring_nan<minimum>);
 

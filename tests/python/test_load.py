@@ -78,6 +78,7 @@ PROGRAMS = {
     "numbers out": lambda x: (x.shape[0] * 2, x.shape[0] / 4, x.max().item()),
     "a size from data": counts_from_data,
     "infinities": infinities,
+    "min and max of two": lambda x: torch.min(x, x[0]) - torch.max(x, x[1]),
     "an input out, twice": lambda x: (x, x, x.t()),
     "an empty output": lambda x: x[:, :0],
 }
