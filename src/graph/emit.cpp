@@ -165,6 +165,7 @@ class Emitter {
     if (!step.reductions.empty()) return kernels::plan_rows(launches_, body, step.reductions);
     if (step.primitive == nullptr) return kernels::plan_map(launches_, body);
     std::vector<Body> inputs;
+    inputs.reserve(step.inputs.size());
     std::vector<Body> outputs{std::move(body)};
     for (const Site& site : step.inputs) inputs.push_back(build(site));
     if (step.extra) outputs.push_back(build(*step.extra));

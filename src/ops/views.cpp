@@ -156,7 +156,7 @@ void define_view(Registry& ops, std::string_view name, std::string_view rest,
   ops.define(fmt::format("{}(Tensor(a) self{}) -> Tensor(a)", name, rest), view);
   ops.define(fmt::format("{}_copy{}(Tensor self{}) -> Tensor", name.substr(0, dot),
                          name.substr(dot), rest),
-             [view](const Value& self, Rest... arguments) {
+             [view](const Value& self, const std::decay_t<Rest>&... arguments) {
                const Value viewed = view(self, arguments...);
                return copy(viewed, all_dims(viewed.rank()));
              });

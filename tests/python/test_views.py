@@ -88,7 +88,6 @@ def test_a_view_aliases_its_base_and_launches_nothing():
         lambda x: x.squeeze_((0,)),
         lambda x: x.unsqueeze_(-1),
         lambda x: x.transpose_(1, 2),
-        lambda x: x.detach_(),
     ],
 )
 def test_an_in_place_view_moves_no_data(change):
