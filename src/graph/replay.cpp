@@ -43,11 +43,11 @@ Replay::Replay(gpu::Device& device, const Graph& graph)
   }
 }
 
-bool Replay::has_moved(const Bindings& bindings) const {
-  for (std::size_t i = 0; i < is_steady_.size(); ++i) {
-    if (is_steady_[i] && recorded_[i] != address_of(bindings.buffers[i])) return true;
+bool Replay::has_moved(std::span<const gpu::Span> buffers) const {
+  for (std::size_t i = 0; recording_ && i < is_steady_.size(); ++i) {
+    if (is_steady_[i] && recorded_[i] != address_of(buffers[i])) return true;
   }
-  return recorded_.back() != bindings.arena->address;
+  return false;
 }
 
 std::shared_ptr<gpu::Recording> Replay::record(const Bindings& bindings, bool timed) {
@@ -83,7 +83,7 @@ void Replay::run(std::span<const gpu::Span> buffers, std::span<const Scalar> par
     arena_->buffer = plan_.device().allocate(std::max<std::uint64_t>(plan_.arena().bytes, 1));
   }
   const Bindings bindings{buffers, parameters, arena_->buffer.get()};
-  if (!recording_ || has_moved(bindings)) {
+  if (!recording_ || has_moved(buffers) || recorded_.back() != bindings.arena->address) {
     recording_ = record(bindings, false);
     recorded_.resize(buffers.size());
     std::ranges::transform(buffers, recorded_.begin(), address_of);

@@ -18,13 +18,15 @@ class Replay {
   void run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters,
            std::vector<double>* end_times = nullptr);
 
+  // Whether a steady input is not where it was, so that running must record the launches again.
+  bool has_moved(std::span<const gpu::Span> buffers) const;
+
   const Plan& plan() const { return plan_; }
 
  private:
   struct SharedArena;
 
   static std::shared_ptr<SharedArena> arena_of(const gpu::Device& device);
-  bool has_moved(const Bindings& bindings) const;
   std::shared_ptr<gpu::Recording> record(const Bindings& bindings, bool timed);
 
   Plan plan_;

@@ -14,7 +14,7 @@ constexpr std::size_t kCachedPlans = 64;
 // A program that goes on to further signatures would otherwise compile shaders for each.
 constexpr int kBakedPlans = 2;
 // Weights that change on this many calls in a row are taken for ordinary inputs from then on.
-constexpr int kMostRefoldsInARow = 4;
+constexpr int kMostChangesInARow = 4;
 
 // One of the values that pass from a segment to the next, and where its memory came from.
 struct Carried {
@@ -42,7 +42,7 @@ struct Executable::Parts {
   graph::ConstantPool pool{device};
   PlanCache<Segment> cache{kCachedPlans};
   int first_segments = 0;
-  int refolds_in_a_row = 0;
+  int changes_in_a_row = 0;
   bool trusts_weights = true;
 
   void describe(const Input& input, Ref ref, Signature& signature) const {
@@ -70,8 +70,8 @@ struct Executable::Parts {
       return std::make_shared<Segment>(device, script, passes, pool, start, signature);
     });
     Outcome outcome = segment->run(signature, report, timed);
-    refolds_in_a_row = segment->has_refolded() ? refolds_in_a_row + 1 : 0;
-    trusts_weights &= refolds_in_a_row < kMostRefoldsInARow;
+    changes_in_a_row = segment->met_new_weights() ? changes_in_a_row + 1 : 0;
+    trusts_weights &= changes_in_a_row < kMostChangesInARow;
     next = segment->next();
     return outcome;
   }

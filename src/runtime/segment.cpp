@@ -68,11 +68,11 @@ Segment::Segment(gpu::Device& device, const Script& script, const graph::Passes&
 
 Outcome Segment::run(Signature& signature, Report* report, bool timed) {
   auto& buffers = signature.buffers;
-  has_refolded_ = false;
+  met_new_weights_ = false;
   for (const auto& [constant, indices] : folded_) {
     SmallVector<gpu::Span> sources;
     for (const int index : indices) sources.push_back(buffers[index]);
-    has_refolded_ |= constant->refresh({sources.data(), sources.size()});
+    met_new_weights_ |= constant->refresh({sources.data(), sources.size()});
     buffers.push_back(constant->data());
   }
   Outcome outcome{.outputs = outputs_};
@@ -84,6 +84,7 @@ Outcome Segment::run(Signature& signature, Report* report, bool timed) {
   const std::span<const gpu::Span> all(buffers.data(), buffers.size());
   const std::span<const Scalar> parameters(signature.parameters.data(),
                                            signature.parameters.size());
+  met_new_weights_ |= replay_->has_moved(all);
   std::vector<double> end_times;
   if (is_replayed_) {
     replay_->run(all, parameters, timed ? &end_times : nullptr);

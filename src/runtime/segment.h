@@ -33,8 +33,8 @@ class Segment {
   // Where the next segment starts, but for the answer.
   const std::optional<Start>& next() const { return next_; }
 
-  // Whether the last run had to fold a constant again, because a weight had changed.
-  bool has_refolded() const { return has_refolded_; }
+  // Whether the last run had to fold or record again, because a weight had changed or moved.
+  bool met_new_weights() const { return met_new_weights_; }
 
  private:
   struct Folded {
@@ -51,7 +51,7 @@ class Segment {
   std::vector<Folded> folded_;
   std::optional<graph::Replay> replay_;
   std::optional<Start> next_;
-  bool has_refolded_ = false;
+  bool met_new_weights_ = false;
 };
 
 }  // namespace pumice::runtime
