@@ -225,6 +225,12 @@ def test_outputs_keep_their_order_of_dims():
     check_compiled(lambda x: (x.relu(), x.mT + 1, (x * 2).permute(2, 0, 3, 1)), (x,))
 
 
+def test_a_convolution_follows_a_channels_last_operand():
+    x, weight = randn(2, 4, 6, 6), randn(8, 4, 3, 3)
+    last = [t.contiguous(memory_format=torch.channels_last) for t in (x, weight)]
+    check_compiled(F.conv2d, (x, weight), (last[0], weight), (x, last[1]))
+
+
 def test_a_later_call_leaves_an_output_alone():
     compiled = torch.compile(lambda x: x.cumsum(0) + 1)
     outputs = [compiled(torch.full((4,), float(i), device=DEVICE)) for i in range(5)]
@@ -394,6 +400,14 @@ def test_a_repeated_call_only_submits():
     for counter, expected in {"submits": 1, "plans": 0, "shader_compiles": 0}.items():
         assert counted(counter, lambda: compiled(inputs[1])) == expected
     assert torch.vulkan.memory_stats()["num_device_alloc"] == allocations
+
+
+def test_weights_stay_folded_through_many_lengths():
+    table = nn.Parameter(randn(20, 4).to(DEVICE))
+    compiled = torch.compile(lambda x: x + table[: len(x)].cumsum(0).cumsum(1), dynamic=True)
+    for length in range(5, 15):
+        compiled(x := randn(length, 4).to(DEVICE))
+    assert counted("dispatches", lambda: compiled(x)) == 1
 
 
 def test_many_lengths_neither_grow_memory_nor_compile_many_shaders():
