@@ -9,7 +9,7 @@ from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.utils._pytree import tree_leaves
@@ -33,7 +33,7 @@ def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Cal
         keep_inference_input_mutations=True,
     )(module, inputs)
 
-    # A functional graph would hide a write from the input's aliases, and dynamo has no guard for it.
+    # A functional graph would hide a write from the input's aliases, which dynamo does not guard.
     def guarded(*inputs: Any) -> Any:
         return (module.forward if _torch.writes_overlap(inputs, written) else compiled)(*inputs)
 

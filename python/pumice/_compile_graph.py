@@ -1,6 +1,7 @@
 """Cuts an ATen graph into regions that the runtime plans, with eager ops between them."""
 
 import collections
+import contextlib
 import operator
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -48,8 +49,9 @@ def _copies_constant(node: fx.Node) -> bool:
 
 def _make_constant(module: fx.GraphModule, node: fx.Node) -> None:
     source = operator.attrgetter(str(node.all_input_nodes[0].target))(module)
+    copy: Any = node.target
     with _disable_current_modes():
-        module.register_buffer(f"_constant_{node.name}", node.target(source, **node.kwargs))
+        module.register_buffer(f"_constant_{node.name}", copy(source, **node.kwargs))
     node.op, node.target, node.args, node.kwargs = "get_attr", f"_constant_{node.name}", (), {}
 
 
@@ -119,18 +121,16 @@ class _Region:
     def __init__(self, graph: fx.Graph, weights: set[int], device: int) -> None:
         self._graph, self._weights = graph, weights
         self._run: Callable[..., Any] = self._run_eagerly
-        try:
+        with contextlib.suppress(NotImplementedError):
             self._run = _torch.Compiled(device, translate(graph, weights))
-        except NotImplementedError:
-            pass
 
     def run(self, *inputs: Any) -> Any:
-        if not isinstance(self._run, _torch.Compiled):
-            return self._run(*inputs)
         try:
             return self._run(*inputs)
         except NotImplementedError:
-            pass
+            # A plan is refused before it writes anything, but eager ops may have run.
+            if not isinstance(self._run, _torch.Compiled):
+                raise
         return self._run_eagerly(*inputs)
 
     def _run_eagerly(self, *inputs: Any) -> Any:
@@ -232,4 +232,5 @@ def _writes(node: fx.Node) -> bool:
 
 
 def _returns_self(node: fx.Node) -> bool:
-    return _writes(node) and node.target._schema.name.endswith("_") and bool(_tensors(node))
+    op: Any = node.target
+    return _writes(node) and op._schema.name.endswith("_") and bool(_tensors(node))

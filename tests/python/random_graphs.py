@@ -1,4 +1,4 @@
-"""Seeded programs of random ops. They are continuous and keep values small, so errors stay small."""
+"""Seeded programs of random ops. All are continuous and keep values small, and so errors too."""
 
 import math
 
@@ -33,11 +33,7 @@ class RandomGraph:
 
     def inputs(self, seed):
         """Other values for each seed, in the same layouts."""
-        tensors = []
-        for i, make in enumerate(self._makers):
-            values = make(Draw(seed * 1000 + i))
-            tensors.append(values if i % 3 else Draw(self.seed + i).strided(values))
-        return tensors
+        return [self._make(i, seed) for i in range(len(self._makers))]
 
     def __call__(self, *inputs):
         return self._run(iter(inputs))
@@ -48,7 +44,7 @@ class RandomGraph:
         self.pool = [self.leaf([draw.choice(SIZES[:-2]) for _ in range(draw.randint(1, 4))])]
         steps = [self.unary, self.binary, self.view] * 3
         steps += [self.reduce, self.normalize, self.scan, self.gather, self.join, self.select]
-        steps += [self.matmul, self.linears, self.convolve, self.attend, self.split]
+        steps += [self.matmul, self.linears, self.convolve, self.attend, self.split, self.filter]
         steps += [self.write] * draw.choice([0, 0, 2, 5])
         for _ in range(draw.randint(4, 20)):
             result = draw.choice(steps)(self.pick())
@@ -67,8 +63,11 @@ class RandomGraph:
         if is_weight:
             self.weights.add(len(self._makers))
         self._makers.append(make)
-        i = len(self._makers) - 1
-        return make(Draw(0)) if i % 3 else Draw(self.seed + i).strided(make(Draw(0)))
+        return self._make(len(self._makers) - 1, 0)
+
+    def _make(self, i, seed):
+        values = self._makers[i](Draw(seed * 1000 + i))
+        return values if i % 3 else Draw(self.seed + i).strided(values)
 
     def leaf(self, shape, scale=1.0):
         is_weight = self.draw.random() < 0.4
@@ -112,6 +111,11 @@ class RandomGraph:
 
     def select(self, x):
         return torch.where(self.indices(x.shape[-2:], 2) > 0, x, self.partner(x))
+
+    def filter(self, x):
+        """The size of the selection depends on data, which splits the plan."""
+        x = torch.atleast_1d(x)
+        return x + x[self.indices([len(x)], 2) > 0].sum(0) / len(x)
 
     def view(self, x):
         draw = self.draw
