@@ -8,11 +8,11 @@
 #include <torch/csrc/MemoryFormat.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "allocator.h"
 #include "arguments.h"
 #include "errors.h"
 #include "formats/model.h"
 #include "runtime/executable.h"
+#include "runtime/overlap.h"
 #include "tensor.h"
 
 namespace pumice::aten {
@@ -176,25 +176,15 @@ class Compiled {
 };
 
 // Whether one of the arguments at the ascending positions `written` shares memory with another.
-bool writes_overlap(const nb::tuple& arguments, const std::vector<std::size_t>& written) {
-  std::vector<std::pair<gpu::Span, bool>> spans;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
+bool writes_overlap(const nb::tuple& arguments, const std::vector<int>& written) {
+  std::vector<runtime::Extent> extents;
+  for (int i = 0; std::cmp_less(i, arguments.size()); ++i) {
     if (!THPVariable_Check(arguments[i].ptr())) continue;
     const at::Tensor& tensor = THPVariable_Unpack(arguments[i].ptr());
     if (!tensor.is_privateuseone() || tensor.key_set().has_any(c10::python_ks)) continue;
-    spans.emplace_back(span_of(tensor), std::ranges::binary_search(written, i));
+    extents.push_back({i, span_of(tensor), std::ranges::binary_search(written, i)});
   }
-  std::ranges::sort(spans, {},
-                    [](const auto& x) { return std::pair(x.first.buffer, x.first.offset); });
-  for (auto a = spans.begin(); a != spans.end(); ++a) {
-    const gpu::Span& span = a->first;
-    for (auto b = a + 1; b != spans.end() && b->first.buffer == span.buffer &&
-                         b->first.offset < span.offset + span.size;
-         ++b) {
-      if (a->second || b->second) return true;
-    }
-  }
-  return false;
+  return !runtime::find_overlaps(std::move(extents)).empty();
 }
 
 }  // namespace

@@ -106,7 +106,8 @@ const Family kCopies([](Registry& ops) {
              })
       .is_eager = false;
   ops.define(
-         "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> Tensor",
+         "diagonal_scatter(Tensor self, Tensor src, int offset=0, int dim1=0, int dim2=1) -> "
+         "Tensor",
          [](const Value& self, const Value& source, std::int64_t offset, std::int64_t dim1,
             std::int64_t dim2) {
            return scatter_into(self, source,

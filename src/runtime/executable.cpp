@@ -1,8 +1,10 @@
 #include "runtime/executable.h"
 
 #include <algorithm>
+#include <deque>
 #include <mutex>
 
+#include "runtime/overlap.h"
 #include "runtime/plan_cache.h"
 #include "runtime/read_back.h"
 #include "runtime/segment.h"
@@ -16,11 +18,32 @@ constexpr int kBakedPlans = 2;
 // Weights that change on this many calls in a row are taken for ordinary inputs from then on.
 constexpr int kMostChangesInARow = 4;
 
-// One of the values that pass from a segment to the next, and where its memory came from.
-struct Carried {
-  std::optional<Input> value;
-  Outcome::View origin{};  // for a tensor, as the caller would see it
-};
+// The values that come into a segment. Null stands for None.
+using Values = std::vector<const Input*>;
+
+Signature::IntSpan span_of(const Ints& values) { return {values.data(), values.size()}; }
+
+// Describes a tensor as a view of the memory that it shares with others, in the form that Lowering
+// expects. The first of them brings that memory in.
+void describe_part(const Values& values, int position, const Overlap& overlap, Ref ref,
+                   Signature& signature) {
+  const auto& tensor = std::get<Tensor>(*values[position]);
+  check(tensor.dtype == std::get<Tensor>(*values[overlap.first]).dtype, Fault::Unsupported,
+        "inputs of different dtypes overlap, and the program writes one of them");
+  const std::uint64_t element = size_of(tensor.dtype);
+  signature.list(4);
+  if (position == overlap.first) {
+    const Shape sizes{static_cast<std::int64_t>(overlap.whole.size / element)};
+    signature.tensor(tensor.dtype, span_of(sizes), span_of({1}), overlap.whole, {}, ref.id);
+  } else {
+    signature.constant(overlap.first);
+  }
+  for (const Ints* numbers : {&tensor.sizes, &tensor.strides}) {
+    signature.list(numbers->size());
+    for (const std::int64_t number : *numbers) signature.constant(number);
+  }
+  signature.constant((tensor.data.offset - overlap.whole.offset) / element);
+}
 
 Tensor view_of(const gpu::Span& base, const Outcome::View& view) {
   const std::uint64_t element = size_of(view.dtype);
@@ -45,22 +68,39 @@ struct Executable::Parts {
   int changes_in_a_row = 0;
   bool trusts_weights = true;
 
-  void describe(const Input& input, Ref ref, Signature& signature) const {
-    if (const auto* tensor = std::get_if<Tensor>(&input)) {
-      const bool is_weight = ref.id < std::ssize(script.inputs) && script.inputs[ref.id].is_weight;
-      signature.tensor(tensor->dtype, {tensor->sizes.data(), tensor->sizes.size()},
-                       {tensor->strides.data(), tensor->strides.size()}, tensor->data,
-                       {script.may_be_written[ref.id], is_weight && trusts_weights}, ref.id);
-    } else if (const auto* scalar = std::get_if<HostScalar>(&input)) {
-      signature.parameter(scalar->value, scalar->dtype, false);
-    } else {
-      signature.constant(std::get<Scalar>(input));
+  std::map<int, Overlap> overlaps_of(const std::vector<Ref>& refs, const Values& values) const {
+    const auto is_written = [&](Ref ref) -> bool { return script.may_be_written[ref.id]; };
+    if (std::ranges::none_of(refs, is_written)) return {};
+    std::vector<Extent> extents;
+    for (int i = 0; i < std::ssize(refs); ++i) {
+      const auto* tensor = std::get_if<Tensor>(values[i]);
+      if (tensor != nullptr) extents.push_back({i, tensor->data, is_written(refs[i])});
+    }
+    return find_overlaps(std::move(extents));
+  }
+
+  void describe(const std::vector<Ref>& refs, const Values& values, Signature& signature) const {
+    const std::map<int, Overlap> overlaps = overlaps_of(refs, values);
+    for (int i = 0; i < std::ssize(refs); ++i) {
+      const int id = refs[i].id;
+      if (const auto overlap = overlaps.find(i); overlap != overlaps.end()) {
+        describe_part(values, i, overlap->second, refs[i], signature);
+      } else if (const auto* tensor = std::get_if<Tensor>(values[i])) {
+        const bool is_weight = id < std::ssize(script.inputs) && script.inputs[id].is_weight;
+        signature.tensor(tensor->dtype, span_of(tensor->sizes), span_of(tensor->strides),
+                         tensor->data, {.is_steady = is_weight && trusts_weights}, id);
+      } else if (const auto* scalar = std::get_if<HostScalar>(values[i])) {
+        signature.parameter(scalar->value, scalar->dtype, false);
+      } else {
+        values[i] != nullptr ? signature.constant(std::get<Scalar>(*values[i])) : signature.none();
+      }
     }
   }
 
-  Outcome run_segment(const Segment::Start& start, Signature& signature,
+  Outcome run_segment(const Segment::Start& start, const Values& values,
                       std::optional<Segment::Start>& next, Report* report, bool timed) {
-    signature.finish();
+    Signature signature;
+    describe(start.refs, values, signature);
     // These follow the arguments, where decoding them does no harm.
     signature.constant(start.position);
     if (start.answer) signature.constant(*start.answer);
@@ -80,10 +120,11 @@ struct Executable::Parts {
     check(inputs.size() == script.inputs.size(), Fault::Type, "the program takes {} inputs, got {}",
           script.inputs.size(), inputs.size());
     const std::scoped_lock lock(mutex);
-    Signature signature;
-    for (const Ref ref : beginning.refs) describe(inputs[ref.id], ref, signature);
+    Values values;
+    values.reserve(inputs.size());
+    for (const Input& input : inputs) values.push_back(&input);
     std::optional<Segment::Start> next;
-    Outcome outcome = run_segment(beginning, signature, next, report, timed);
+    Outcome outcome = run_segment(beginning, values, next, report, timed);
     while (next) continue_run(inputs, outcome, next, report, timed);
     return outcome;
   }
@@ -95,18 +136,17 @@ struct Executable::Parts {
     const auto& question = std::get<Outcome::View>(outcome.outputs.back());
     start.answer = read_back(device, *outcome.buffers[question.index], question.dtype);
 
-    Signature signature;
-    for (std::size_t i = 0; const Ref ref : start.refs) {
-      const Outcome::Output& value = outcome.outputs[i++];
+    std::deque<Input> held;
+    Values values;
+    for (const Outcome::Output& value : std::span(outcome.outputs).first(start.refs.size())) {
       if (const auto* view = std::get_if<Outcome::View>(&value)) {
-        describe(carried(inputs, outcome, *view), ref, signature);
-      } else if (const auto* number = std::get_if<Scalar>(&value)) {
-        signature.constant(*number);
+        values.push_back(&held.emplace_back(carried(inputs, outcome, *view)));
       } else {
-        signature.none();
+        const auto* number = std::get_if<Scalar>(&value);
+        values.push_back(number != nullptr ? &held.emplace_back(*number) : nullptr);
       }
     }
-    Outcome later = run_segment(start, signature, next, report, timed);
+    Outcome later = run_segment(start, values, next, report, timed);
     for (Outcome::Output& output : later.outputs) {
       auto* view = std::get_if<Outcome::View>(&output);
       if (view == nullptr) continue;

@@ -15,16 +15,20 @@ Lowering::Lowering(const Script& script, graph::Graph& graph, const std::vector<
   for (int i = 0; i < std::ssize(refs); ++i) {
     Binding& binding = bindings_[refs[i].id];
     if (const auto* number = std::get_if<Scalar>(&arguments[i].held)) binding = *number;
-    const auto* value = std::get_if<Value>(&arguments[i].held);
-    if (value == nullptr) continue;
-    const auto* input = value->node->as<graph::Input>();
-    check(input == nullptr || !input->shadowed, Fault::Unsupported,
-          "two inputs overlap in part, and the program writes one of them");
-    // Inputs that start at the same element are views of one node.
-    const bool is_shared = input != nullptr && input->name != refs[i].id;
-    binding = View{is_shared ? std::get<View>(bindings_[input->name]).storage
-                             : &storages_.emplace_back(Storage{value->node, i, value->node}),
-                   value->layout};
+    if (const auto* value = std::get_if<Value>(&arguments[i].held)) {
+      binding = View{&storages_.emplace_back(Storage{value->node, i, value->node}), value->layout};
+    }
+    const auto* part = std::get_if<std::vector<ops::Argument>>(&arguments[i].held);
+    if (part == nullptr) continue;
+    const Layout layout{ops::unpack<Ints>((*part)[1]), ops::unpack<Ints>((*part)[2]),
+                        ops::unpack<std::int64_t>((*part)[3])};
+    if (const auto* whole = std::get_if<Value>(&part->front().held)) {
+      const Storage storage{whole->node, i, whole->node, layout.offset};
+      binding = View{&storages_.emplace_back(storage), layout};
+    } else {
+      const Ref first = refs[ops::unpack<int>(part->front())];
+      binding = View{std::get<View>(bindings_[first.id]).storage, layout};
+    }
   }
 }
 
@@ -149,8 +153,11 @@ Outcome::Output Lowering::output(const Program::Output& wanted) {
     return view;
   }
   Storage& storage = *std::get<View>(bindings_[std::get<Ref>(wanted.term.held).id]).storage;
-  if (storage.argument >= 0)
-    return Outcome::View{value.dtype(), value.layout, true, storage.argument};
+  if (storage.argument >= 0) {
+    Outcome::View view{value.dtype(), value.layout, true, storage.argument};
+    view.layout.offset -= storage.argument_offset;
+    return view;
+  }
   if (!storage.output) storage.output = new_output(value.with(value.node->layout)).index;
   return Outcome::View{value.dtype(), value.layout, false, *storage.output};
 }

@@ -17,7 +17,9 @@ namespace pumice::runtime {
 
 class Lowering {
  public:
-  // `arguments` are the values of `refs`, as Signature::arguments gives them.
+  // `arguments` are the values of `refs`, as Signature::arguments gives them. Tensors that share
+  // written memory are each a list: that memory or the position of the argument that has it, and
+  // then sizes, strides and an offset.
   Lowering(const Script& script, graph::Graph& graph, const std::vector<Ref>& refs,
            const std::vector<ops::Argument>& arguments);
 
@@ -36,8 +38,9 @@ class Lowering {
  private:
   struct Storage {
     graph::Node* version;
-    int argument = -1;                // that it came in as
-    graph::Node* original = nullptr;  // its version then
+    int argument = -1;                 // that it came in as
+    graph::Node* original = nullptr;   // its version then
+    std::int64_t argument_offset = 0;  // of its first element
     std::optional<int> output{};
   };
   struct View {

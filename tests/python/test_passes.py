@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from oracle import DEVICE, mirror
+from oracle import DEVICE, check, mirror
 from pumice import _torch
 from pumice._compile_program import translate
 from random_graphs import RandomGraph
@@ -46,3 +46,33 @@ def check_graph(seed, turned_off, monkeypatch):
 def test_a_random_graph(seed, monkeypatch):
     torch.vulkan.synchronize()  # opens the device, which reads PUMICE_DISABLE too
     check_graph(seed, [PASSES[seed % len(PASSES)]], monkeypatch)
+
+
+def write_each(a, b, c):
+    a.add_(1)
+    b.mul_(c.sum())
+    return [a.sum() + b, c[::2]]
+
+
+def write_after_a_split(a, b, c):
+    y = a * 2
+    part = y[1:]
+    total = b[b > 0].sum()
+    part.add_(total)
+    c.zero_()
+    return [y, b + 1, b[::2]]
+
+
+@pytest.mark.parametrize("function", [write_each, write_after_a_split])
+def test_inputs_that_overlap(function):
+    def parts(x, starts):
+        return [x[start : start + size] for start, size in zip(starts, (3, 6, 4), strict=True)]
+
+    traced = make_fx(function)(torch.randn(3), torch.randn(6), torch.randn(4))
+    compiled = _torch.Compiled(0, translate(traced.graph, ()))
+
+    def run(x, starts):
+        return (compiled if x.is_vulkan else function)(*parts(x, starts))
+
+    for starts in [(0, 0, 0), (4, 2, 1), (0, 2, 7), (0, 3, 9)]:
+        check(run, torch.randn(13), starts, scale=8)
