@@ -97,7 +97,7 @@ class Parser {
     command
         .add_option("--shape", options_.shapes,
                     "The sizes of an input that has no file; by default, those it was traced with")
-        ->type_name("NAME=1,3,...")
+        ->type_name("NAME=1,3,8,8")
         ->allow_extra_args(false);
     command.add_option("--seed", options_.seed, "For the values of inputs that have no file")
         ->capture_default_str();

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,9 +18,10 @@ from torch.export import Dim
 
 from archives import save
 
-PROGRAM = Path(__file__).parents[2] / "build/cli/pumice"
+BUILD = Path(__file__).parents[2] / "build"
+PROGRAM = BUILD / "cli/pumice"
 QUICK = ("--warmup", "0", "--seconds", "0")
-DTYPES = ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
+DTYPES = ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4"]
 HOSTILE = ["../../escaped", "/rooted", "..", "a/b", "A_b", '\x1b[2J\x9b\u202e"\\\n', "n" * 300, "é"]
 
 
@@ -118,6 +120,17 @@ def test_help_and_wrong_arguments():
     assert "m.pt2: cannot open the file" in refuse("inspect", "m.pt2")
 
 
+@pytest.mark.skipif(
+    not (shutil.which("cmake") and (BUILD / "cmake_install.cmake").exists()),
+    reason="installing needs CMake and the build folder",
+)
+def test_the_installed_command_finds_its_libraries():
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", "elsewhere"], check=True)
+    os.rename("elsewhere", "prefix")
+    version = subprocess.check_output(["prefix/bin/pumice", "--version"], env={}, text=True)
+    assert version == succeed("--version")
+
+
 def test_devices():
     device = ask("devices")["devices"][0]
     properties = torch.vulkan.get_device_properties(0)
@@ -140,9 +153,10 @@ def test_a_missing_device_is_explained():
 def test_every_dtype_in_every_form_that_numpy_saves(export):
     """One input for each pairing of dtype, byte order and memory order. Versions take turns."""
     random = np.random.default_rng(0)
+    has_float64 = "float64" in ask("devices")["devices"][0]["features"]
     arrays = [
         np.array(random.integers(0, 2 if code == "?" else 100, (2, 3, 4)), end + code, order=order)
-        for code in DTYPES
+        for code in DTYPES + ["f8"] * has_float64
         for end in "<>"
         for order in "CF"
     ]
