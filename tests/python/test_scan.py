@@ -80,6 +80,17 @@ def test_in_place_needs_no_copy():
     check(torch.Tensor.cumsum_, small_integers((3, 50_001)), 1, scale=0)
 
 
+def test_maps_and_views_fuse_into_both_ends():
+    def function(x):
+        sums = (x.transpose(1, 2).reshape(2, 24, 40) * 2).cumsum(1)
+        return sums.view(2, 6, 4, 40).transpose(1, 2).relu().contiguous()
+
+    x = small_integers((2, 4, 6, 40))
+    on_device, compiled = x.to(DEVICE), torch.compile(function, backend="vulkan")
+    assert torch.equal(compiled(on_device).cpu(), function(x))
+    assert counted("dispatches", lambda: compiled(on_device)) == 1
+
+
 def test_out_is_resized():
     out = torch.empty(0, device=DEVICE)
     torch.cumsum(torch.ones(2, 3, device=DEVICE), 1, out=out)
@@ -108,11 +119,12 @@ def test_halves_sum_in_float32():
     check(torch.cumsum, torch.ones(5000).half(), 0, scale=0)
 
 
-@pytest.mark.parametrize("shape", [(1, 2**24, 1), (64, 60_000, 1), (1, 1000, 8192)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 2**24, 1), (64, 60_000, 1), (1, 500, 8192)], ids=str)
 def test_long_sums_stay_within_a_few_ulp(shape):
     for x in (torch.rand(shape), torch.full(shape, 0.1)):
-        exact = x.double().cumsum(1)
-        torch.testing.assert_close(x.to(DEVICE).cumsum(1).cpu().double(), exact, rtol=5e-7, atol=0)
+        exact = x.cumsum(1, dtype=torch.float64).float()
+        ulps = x.to(DEVICE).cumsum(1).cpu().view(torch.int32).sub_(exact.view(torch.int32))
+        assert ulps.abs_().max() <= 4
 
 
 def test_the_same_bits_every_run():

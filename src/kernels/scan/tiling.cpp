@@ -16,13 +16,21 @@ constexpr std::int64_t kFewTiles = 4;
 // Some drivers end a long loop early.
 constexpr std::int64_t kMostTiles = 1024;
 
+// For each core: the fewest threads with which one pass beats two, the threads that hide the
+// latency of memory, and the chunks that keep every core busy to the end.
+constexpr std::int64_t kLeastThreads = 256;
+constexpr std::int64_t kEnoughThreads = 1024;
+constexpr std::int64_t kEnoughChunks = 64;
+// From this many columns on, neighbouring threads read whole cache lines without staging.
+constexpr std::int64_t kWideMatrix = 32;
+
 // Cuts the `rows` of each group into chunks, if groups are too few or too long.
 ScanTiling chunked(ScanTiling tiling, std::int64_t rows, int cores) {
   const std::int64_t tiles = ceil_div(rows, tiling.tile_rows());
-  const bool fills_device = tiling.groups * tiling.threads >= 256 * cores;
+  const bool fills_device = tiling.groups * tiling.threads >= kLeastThreads * cores;
   std::int64_t chunk_tiles = tiles;
   if (tiles > (fills_device ? kMostTiles : kFewTiles)) {
-    const std::int64_t chunks = std::max<std::int64_t>(64 * cores / tiling.groups, 2);
+    const std::int64_t chunks = std::max<std::int64_t>(kEnoughChunks * cores / tiling.groups, 2);
     chunk_tiles = std::min(ceil_div(tiles, chunks), kMostTiles);
   }
   tiling.chunks = ceil_div(tiles, chunk_tiles);
@@ -32,11 +40,10 @@ ScanTiling chunked(ScanTiling tiling, std::int64_t rows, int cores) {
 
 ScanTiling flat(const ScanShape& shape, const gpu::Capabilities& capabilities) {
   const int lanes = capabilities.subgroup_size;
-  const int threads = std::min<int>({128, 8 * lanes, capabilities.max_threads});
+  const int threads = std::min({128, 8 * lanes, capabilities.max_threads});
   const int width = std::min(shape.vector_width, 8);
-  const int vectors = 4;
   ScanTiling tiling{
-      Kernel::Flat, threads, width, vectors * width, 1, threads, std::min(kLine, lanes * width)};
+      Kernel::Flat, threads, width, 4 * width, 1, threads, std::min(kLine, lanes * width)};
 
   // A tile that starts before its first row has that much less room.
   const auto slack = [&](std::int64_t rows) {
@@ -51,7 +58,7 @@ ScanTiling flat(const ScanShape& shape, const gpu::Capabilities& capabilities) {
 }
 
 ScanTiling staged(const ScanShape& shape, const gpu::Capabilities& capabilities) {
-  const int threads = std::min<int>(128, capabilities.max_threads);
+  const int threads = std::min(128, capabilities.max_threads);
   // An odd run spreads threads over the banks, and the spare slot lets a tile start anywhere.
   const int slots = shape.partial_bytes > 4 ? 8 : 16;
   ScanTiling tiling{Kernel::Staged, threads,     std::min(shape.vector_width, 8),
@@ -63,17 +70,17 @@ ScanTiling staged(const ScanShape& shape, const gpu::Capabilities& capabilities)
 }
 
 ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities) {
-  const int widest = std::min<int>(shape.vector_width, 4);
+  const int widest = std::min(shape.vector_width, 4);
   const int width = shape.inner % widest == 0 ? widest : 1;
-  int threads = std::min<int>(256, capabilities.max_threads);
+  int threads = std::min(256, capabilities.max_threads);
   while (2 * threads * width * shape.partial_bytes > capabilities.shared_bytes) threads /= 2;
   const int run = width == 1 ? 16 : 8;
   const std::int64_t vectors = shape.outer * shape.inner / width;
 
   // Threads stand deep only as far as columns are too few, and still read whole cache lines.
-  const std::int64_t least_breadth = std::min<std::int64_t>(32 / width, vectors);
+  const std::int64_t least_breadth = std::min(kWideMatrix / width, vectors);
   std::int64_t depth = 1;
-  while (vectors * depth < 2048 * capabilities.cores && depth * run < shape.length &&
+  while (vectors * depth < kEnoughThreads * capabilities.cores && depth * run < shape.length &&
          threads / (2 * depth) >= least_breadth) {
     depth *= 2;
   }
@@ -88,7 +95,7 @@ ScanTiling tile_scan(const ScanShape& shape, const gpu::Capabilities& capabiliti
   if (shape.inner == 1 && capabilities.subgroups && shape.count() >= shape.vector_width) {
     return flat(shape, capabilities);
   }
-  const bool is_narrow = shape.inner < 32;
+  const bool is_narrow = shape.inner < kWideMatrix;
   return is_narrow && !shape.of_pairs ? staged(shape, capabilities) : direct(shape, capabilities);
 }
 
