@@ -104,6 +104,8 @@ Expr rsqrt(const Expr& x);
 
 // GLSL has no double form of the rest, nor of pow: a float64 operand throws Fault::Unsupported.
 Expr exp(const Expr& x);
+// Within 3 + 2|x| ulp, which rounding to a 16-bit float hides, in a fifth of the instructions.
+Expr coarse_exp(const Expr& x);
 Expr exp2(const Expr& x);
 Expr expm1(const Expr& x);
 Expr log(const Expr& x);

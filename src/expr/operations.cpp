@@ -71,6 +71,7 @@ Expr round(const Expr& x) { return to_whole("roundEven", x); }
 Expr sqrt(const Expr& x) { return call({"math_sqrt", kFloats}, {x}); }
 Expr rsqrt(const Expr& x) { return call({"math_rsqrt", kFloats}, {x}); }
 Expr exp(const Expr& x) { return call({"math_exp", kFloat32}, {x}); }
+Expr coarse_exp(const Expr& x) { return call({"exp", kFloat32}, {x}); }
 Expr exp2(const Expr& x) { return call({"math_exp2", kFloat32}, {x}); }
 Expr expm1(const Expr& x) { return call({"math_expm1", kFloat32}, {x}); }
 Expr log(const Expr& x) { return call({"math_log", kFloat32}, {x}); }

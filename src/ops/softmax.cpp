@@ -11,8 +11,11 @@ struct Exponentials {
   Value total;
 };
 
-Exponentials exponentials(const Value& x, const Value& peak, const Dims& dims) {
-  const Value terms = map([](const Expr& a, const Expr& b) { return exp(a - b); }, x, peak);
+Exponentials exponentials(const Value& x, const Value& peak, const Dims& dims, DType result) {
+  const auto term = [&](const Expr& a, const Expr& b) {
+    return size_of(result) == 2 ? coarse_exp(a - b) : exp(a - b);
+  };
+  const Value terms = map(term, x, peak);
   return {terms, reduce(Reduction::Sum, terms, dims, true)};
 }
 
@@ -32,7 +35,7 @@ Value softmax(const Value& self, std::int64_t dim, bool half_to_float) {
   const DType dtype = result_dtype(self, half_to_float);
   const Dims dims = reduced_dims(self, Ints{dim});
   const Value x = widen(self);
-  const auto [terms, total] = exponentials(x, peak_of(x, dims), dims);
+  const auto [terms, total] = exponentials(x, peak_of(x, dims), dims, dtype);
   return contiguous(cast(map(share, terms, total), dtype));
 }
 
@@ -43,7 +46,7 @@ Value safe_softmax(const Value& self, std::int64_t dim, std::optional<DType> dty
   const Dims dims = reduced_dims(self, Ints{dim});
   const Value x = widen(input);
   const Value peak = peak_of(x, dims);
-  const auto [terms, total] = exponentials(x, peak, dims);
+  const auto [terms, total] = exponentials(x, peak, dims, input.dtype());
   const auto safe_share = [](const Expr& term, const Expr& sum, const Expr& greatest) {
     return where(isinf(greatest) & (greatest < 0), 0, share(term, sum));
   };
@@ -59,7 +62,7 @@ Value log_softmax(const Value& self, std::int64_t dim, bool half_to_float) {
   const auto logarithm = [](const Expr& a, const Expr& greatest, const Expr& sum) {
     return (a - greatest) - log(sum);
   };
-  return contiguous(cast(map(logarithm, x, peak, exponentials(x, peak, dims).total), dtype));
+  return contiguous(cast(map(logarithm, x, peak, exponentials(x, peak, dims, dtype).total), dtype));
 }
 
 Value logsumexp(const Value& self, const Ints& dim, bool keepdim) {
@@ -70,7 +73,7 @@ Value logsumexp(const Value& self, const Ints& dim, bool keepdim) {
   const auto logarithm = [](const Expr& greatest, const Expr& sum) {
     return where(isinf(greatest), greatest, log(sum) + greatest);
   };
-  const Value result = map(logarithm, peak, exponentials(x, peak, dims).total);
+  const Value result = map(logarithm, peak, exponentials(x, peak, dims, dtype).total);
   return squeezed(cast(result, dtype), dims, keepdim);
 }
 

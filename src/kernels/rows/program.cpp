@@ -138,9 +138,10 @@ void Program::merge_exponential_sums() {
     if (operand.kind != Operand::Kind::Result || operand.dtype != DType::Float32) continue;
     const Fold& peak = folds[operand.id];
     if (peak.kind != Kind::Max) continue;
-    const Expr term = exp(peak.value - Expr::argument(i, DType::Float32));
+    const Expr shifted = peak.value - Expr::argument(i, DType::Float32);
+    const std::array terms{exp(shifted).hash(), coarse_exp(shifted).hash()};
     for (Fold& fold : folds) {
-      if (fold.kind != Kind::Sum || fold.value.hash() != term.hash()) continue;
+      if (fold.kind != Kind::Sum || std::ranges::count(terms, fold.value.hash()) == 0) continue;
       fold = {Kind::SumExp, fold.result, peak.value, Expr::constant(1, DType::Float32)};
     }
   }
