@@ -190,6 +190,7 @@ bool writes_overlap(const nb::tuple& arguments, const std::vector<int>& written)
 }  // namespace
 
 void bind_compiled(nb::module_& module) {
+  nb::set_leak_warnings(false);  // dynamo keeps compiled code past the interpreter's end
   module.def("is_supported", &runtime::is_supported);
   module.def("writes_overlap", &writes_overlap);
   nb::class_<Ref>(module, "Ref").def(nb::init<int>());

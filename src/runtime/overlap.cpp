@@ -14,8 +14,9 @@ std::map<int, Overlap> find_overlaps(std::vector<Extent> extents) {
   for (auto next = extents.begin(); next != extents.end();) {
     const auto start = next;
     gpu::Span whole = start->data;
-    while (++next != extents.end() && next->data.buffer == whole.buffer &&
-           next->data.offset < whole.offset + whole.size) {
+    for (; next != extents.end(); ++next) {
+      if (next->data.buffer != whole.buffer || next->data.offset >= whole.offset + whole.size)
+        break;
       whole.size = std::max(whole.size, next->data.offset + next->data.size - whole.offset);
     }
     const std::span group(start, next);

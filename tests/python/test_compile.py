@@ -1,11 +1,14 @@
 """torch.compile gives what eager mode gives on the CPU, and a repeated call costs little."""
 
 import copy
+import pkgutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
+import tomllib
 import torch
 import torch.nn.functional as F
 import transformers as hf
@@ -65,6 +68,12 @@ def small_net():
 def test_the_backend_has_a_name():
     check_compiled(lambda x: x.relu() + 1, (randn(5),), backend="vulkan", mode="reduce-overhead")
     check_compiled(lambda x: x.relu() + 2, (randn(5),), mode="reduce-overhead")
+
+
+def test_the_entry_point_names_the_backend():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    backend = pkgutil.resolve_name(project["entry-points"]["torch_dynamo_backends"][DEVICE])
+    check_compiled(lambda x: x.relu() + 3, (randn(5),), backend=backend)
 
 
 def test_graphs_of_other_devices_go_to_inductor(monkeypatch):
