@@ -29,6 +29,9 @@ struct Capabilities {
   // consecutive local indices are consecutive lanes.
   bool subgroups = false;
   std::vector<MatrixShape> cooperative_matrices;  // empty without subgroups or float16
+  // Whether 16 x 16 x 16 matrices lie over 32 lanes as gpu/matrix_layout.glsl describes, so that a
+  // kernel can set their elements itself.
+  bool quad_matrices = false;
 
   int subgroup_size = 32;  // without `subgroups`, only a hint of the SIMD width
   int max_threads = 128;   // in a workgroup

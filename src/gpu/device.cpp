@@ -9,6 +9,7 @@
 #include "gpu/exit.h"
 #include "gpu/fork.h"
 #include "gpu/instance.h"
+#include "gpu/matrix_layout.h"
 #include "gpu/pipelines.h"
 #include "gpu/queue.h"
 #include "gpu/submitter.h"
@@ -55,7 +56,13 @@ Device& Device::get(int index) {
   return *device;
 }
 
-Device::Device(int index) : parts_(new Parts{index}) { finish_at_exit(parts_->submitter); }
+Device::Device(int index) : parts_(new Parts{index}) {
+  finish_at_exit(parts_->submitter);
+  parts_->context.capabilities.quad_matrices = has_quad_matrices(*this);
+  // The user's memory statistics start from nothing.
+  empty_cache();
+  reset_peak_memory_stats();
+}
 
 Device::~Device() = default;
 
