@@ -4,7 +4,18 @@ import math
 
 import pytest
 import torch
-from oracle import DEVICE, FLOATS, INTEGERS, Draw, check, check_raises, counted, needs_float64, seeds
+
+from oracle import (
+    DEVICE,
+    FLOATS,
+    INTEGERS,
+    Draw,
+    check,
+    check_raises,
+    counted,
+    needs_float64,
+    seeds,
+)
 
 SIZES = [1, 2, 7, 8, 16, 24, 33, 64, 72, 130, 200]
 

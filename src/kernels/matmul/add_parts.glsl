@@ -11,7 +11,7 @@ void kernel(uint workgroup) {
 
   const out_Data data = out_fetch(batch, row, column, 0);
   Results results[out_WIDTH];
-  [[unroll]] for (int lane = 0; lane < out_WIDTH; ++lane) results[lane].r0 = ZERO;
+  [[unroll]] for (int lane = 0; lane < out_WIDTH; ++lane) { results[lane].r0 = ZERO; }
   for (uint first = 0; first < parts; first += UNROLL) {
     partial_Data terms[UNROLL];
     [[unroll]] for (uint i = 0; i < UNROLL; ++i) {

@@ -48,13 +48,17 @@ uvec4 fetch_piece(int side, uint outer, uint k) {
 #endif
 }
 
+// Where to prefetch a step from. With WHOLE_STEPS nothing tests K, so the last step stands in for
+// those past the end.
+uint step_start(uint k) { return WHOLE_STEPS ? min(k, k_end - TILE_K) : k; }
+
 // Past the end of K, both factors are zero. Past the end of its outer axis a factor repeats
 // itself, which takes no test in the loop and only reaches results that are never stored.
 uvec4 fetch_padded(int side, uint outer, uint k) {
   const uint width = WHOLE[side] && !ALONG_K[side] ? VECTOR : 1;
   const uint inside = min(corner[side] + outer, uvec2(rows, columns)[side] - width);
   uvec4 piece = uvec4(0);
-  if (k < k_end) piece = fetch_piece(side, inside, k);
+  if (WHOLE_STEPS || k < k_end) piece = fetch_piece(side, inside, k);
   return piece;
 }
 

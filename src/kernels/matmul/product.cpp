@@ -58,10 +58,10 @@ void bind_factors(Shader& shader, const Product& product, const Problem& problem
     const Factor& factor = product.factors[side];
     const Fetch& fetch = problem.fetches[side];
     const std::string_view name = side == 0 ? "a" : "b";
-    shader.accessors(factor.body, factor.axes,
-                     {{factor.define_patches ? "image" : name,
-                       fetch.along_k ? kInnerAxis : kOuterAxis,
-                       fetch.whole ? vector_length(problem.dtype) : 1}});
+    shader.accessors(
+        factor.body, factor.axes,
+        {{factor.define_patches ? "image" : name, fetch.along_k ? kInnerAxis : kOuterAxis,
+          fetch.whole ? vector_length(problem.dtype) : 1}});
     if (factor.define_patches) factor.define_patches(shader);
   }
 }
@@ -74,12 +74,36 @@ void bind_result(Shader& shader, const Body& body, Axes axes, int width) {
 }
 
 std::string_view template_of(Algorithm algorithm) {
-  return algorithm == Algorithm::Vector ? "kernels/matmul/vector.glsl"
-                                        : "kernels/matmul/registers.glsl";
+  if (algorithm == Algorithm::Vector) return "kernels/matmul/vector.glsl";
+  if (algorithm == Algorithm::Registers) return "kernels/matmul/registers.glsl";
+  return "kernels/matmul/cooperative.glsl";
 }
 
 int result_width(const Problem& problem, const Tiling& tiling) {
-  return tiling.algorithm == Algorithm::Vector ? 1 : vector_length(widened(problem.dtype));
+  if (tiling.algorithm == Algorithm::Vector) return 1;
+  // Narrower vectors share the adding of slices among more threads.
+  const bool is_wide =
+      tiling.algorithm == Algorithm::Cooperative && tiling.slices == 1 && problem.n % 8 == 0;
+  return is_wide ? 8 : vector_length(widened(problem.dtype));
+}
+
+void define_matrices(Shader& shader, const Problem& problem, const Tiling& tiling,
+                     const MatrixPlan& plan) {
+  shader.define("BFLOAT16", problem.dtype == DType::BFloat16 ? 1 : 0);
+  shader.define("MATRIX_M", plan.shape.m);
+  shader.define("MATRIX_N", plan.shape.n);
+  shader.define("MATRIX_K", plan.shape.k);
+  shader.define("A_IS_DIRECT", tiling.direct[0] ? 1 : 0);
+  shader.define("B_IS_DIRECT", tiling.direct[1] ? 1 : 0);
+  shader.define("AHEAD", tiling.ahead);
+  shader.define("UNROLL", tiling.unroll);
+  shader.define("BUFFERS", plan.buffers);
+  shader.define("ROUNDS", plan.rounds);
+  const std::int64_t loop = std::int64_t{tiling.k} * tiling.unroll;
+  shader.define("WHOLE_LOOPS", tiling.unroll > 1 && problem.k % loop == 0 &&
+                                       tiling.part_depth(problem.k) % loop == 0
+                                   ? "true"
+                                   : "false");
 }
 
 void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling,
@@ -102,6 +126,13 @@ void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling
   shader.define("WORKERS_M", tiling.workers_m);
   shader.define("WORKERS_N", tiling.workers_n);
   shader.define("SLICES", tiling.slices);
+  // Only large tiles gain enough from this to pay for another shader.
+  const bool has_whole_steps = tiling.m * tiling.n >= 64 * 128 && problem.k % tiling.k == 0;
+  shader.define("WHOLE_STEPS", has_whole_steps ? "true" : "false");
+  if (tiling.algorithm == Algorithm::Cooperative) {
+    define_matrices(shader, problem, tiling,
+                    plan_matrices(problem, tiling, launches.capabilities).value());
+  }
   shader.size("rows", problem.m);
   shader.size("columns", problem.n);
   shader.size("depth", problem.k);
@@ -160,11 +191,11 @@ Product oriented(Product product) {
 Problem describe(const Product& product) {
   const auto extent = [&](int axis) { return product.result.extent(product.result_axes[axis]); };
   return {.dtype = dtype_of(product.factors[0]),
-                  .batch = extent(kBatchAxis),
-                  .m = extent(kRowAxis),
-                  .n = extent(kColumnAxis),
-                  .k = product.k,
-                  .fetches = {choose_fetch(product.factors[0], extent(kRowAxis) <= kFewRows),
+          .batch = extent(kBatchAxis),
+          .m = extent(kRowAxis),
+          .n = extent(kColumnAxis),
+          .k = product.k,
+          .fetches = {choose_fetch(product.factors[0], extent(kRowAxis) <= kFewRows),
                       choose_fetch(product.factors[1], false)}};
 }
 

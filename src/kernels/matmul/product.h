@@ -4,7 +4,7 @@
 #include <array>
 #include <functional>
 
-#include "kernels/matmul/tiling.h"
+#include "kernels/matmul/choice.h"
 #include "kernels/shader.h"
 
 namespace pumice::kernels {

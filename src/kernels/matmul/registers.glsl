@@ -53,7 +53,7 @@ void share_chunk(int side, uvec2 at, uvec4 chunk) {
   }
   [[unroll]] for (int g = 0; g < VECTOR / GROUP; ++g) {
     Sum members[GROUP];
-    [[unroll]] for (int i = 0; i < GROUP; ++i) members[i] = element_of(chunk, g * GROUP + i);
+    [[unroll]] for (int i = 0; i < GROUP; ++i) { members[i] = element_of(chunk, g * GROUP + i); }
     groups[first + g] = group_of(members);
   }
 }
@@ -91,7 +91,7 @@ void add_slices() {
     [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
       [[unroll]] for (int j = 0; j < BLOCK_N; j += GROUP) {
         Sum members[GROUP];
-        [[unroll]] for (int e = 0; e < GROUP; ++e) members[e] = sums[i][j + e];
+        [[unroll]] for (int e = 0; e < GROUP; ++e) { members[e] = sums[i][j + e]; }
         groups[handed_over(slice, i, j)] = group_of(members);
       }
     }
@@ -116,7 +116,7 @@ void store_block() {
       const uvec2 group = uvec2(i, j) / GROUP * uvec2(WORKERS_M, WORKERS_N) + worker;
       const uvec2 at = corner + group * GROUP + uvec2(i, j) % GROUP;
       Results results[out_WIDTH];
-      [[unroll]] for (int e = 0; e < out_WIDTH; ++e) results[e].r0 = sums[i][j + e];
+      [[unroll]] for (int e = 0; e < out_WIDTH; ++e) { results[e].r0 = sums[i][j + e]; }
       if (at.x < rows && at.y < columns) out_write(batch, at.x, at.y, part, results);
     }
   }
@@ -125,7 +125,7 @@ void store_block() {
 void kernel(uint workgroup) {
   if (!find_tile(workgroup)) return;
   [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) sums[i][j] = ZERO;
+    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { sums[i][j] = ZERO; }
   }
   fetch_slab(A, k_begin);
   fetch_slab(B, k_begin);
@@ -133,8 +133,8 @@ void kernel(uint workgroup) {
     share_slab(A);
     share_slab(B);
     barrier();
-    fetch_slab(A, k + TILE_K);
-    fetch_slab(B, k + TILE_K);
+    fetch_slab(A, step_start(k + TILE_K));
+    fetch_slab(B, step_start(k + TILE_K));
     [[unroll]] for (uint line = 0; line < TILE_K / SLICES; ++line) {
       multiply_line(slice * (TILE_K / SLICES) + line);
     }

@@ -7,72 +7,66 @@ namespace {
 
 using gpu::Capabilities;
 
-constexpr std::array<Tiling, 4> kRegisterTilings{{
-    {Algorithm::Registers, 128, 128, 16, 16, 16, 1},
-    {Algorithm::Registers, 64, 64, 16, 8, 16, 1},
-    {Algorithm::Registers, 32, 32, 64, 8, 8, 4},
-    {Algorithm::Registers, 32, 32, 16, 8, 8, 2},
-}};
-
-Tiling vector_tiling(const Problem& problem, const Capabilities& capabilities) {
-  const int vector = vector_length(problem.dtype);
-  const int rows = problem.m == 1 ? 1 : 4;
-  const int threads = std::min({256, capabilities.max_threads, capabilities.shared_bytes / (rows * 32)});
-  const Fetch& fetch = problem.fetches[1];
-  const int slices = fetch.threads_along_k ? 32 : threads / (fetch.along_k ? 32 : 8);
-  const int workers = threads / slices;
-  if (!fetch.along_k) {
-    return {Algorithm::Vector, rows, workers * vector, slices * vector, 1, workers, slices};
+// The bytes that cooperative.glsl stages a step of the factors in.
+int staged_bytes(const Problem& problem, const Tiling& tiling) {
+  int bytes = 0;
+  for (int side = 0; side < 2; ++side) {
+    const int outer = side == 0 ? tiling.m : tiling.n;
+    const int lines = problem.fetches[side].along_k ? outer : tiling.k;
+    if (!tiling.direct[side]) bytes += 2 * outer * tiling.k + lines * kVectorBytes;
   }
-  return {Algorithm::Vector, rows, workers * 2, slices * vector * 4, 1, workers, slices};
+  return bytes;
 }
 
-bool fits(const Problem& problem, const Tiling& tiling, const Capabilities& capabilities) {
-  const int elements = std::max((tiling.m + tiling.n + 8) * tiling.k,
-                                (tiling.slices - 1) * tiling.m * tiling.n);
-  return tiling.threads(capabilities) <= capabilities.max_threads &&
-         elements * size_of(widened(problem.dtype)) <= capabilities.shared_bytes;
+bool suits(const gpu::MatrixShape& shape, const Problem& problem, const Tiling& tiling) {
+  const bool is_direct = tiling.direct[0] || tiling.direct[1];
+  const int run = is_direct ? 32 : shape.k;
+  return shape.operand == problem.dtype && shape.m % 8 == 0 && shape.n % 8 == 0 &&
+         shape.k % 8 == 0 && (!is_direct || (shape.m == 16 && shape.n == 16 && shape.k == 16)) &&
+         tiling.m % (tiling.workers_m * shape.m) == 0 &&
+         tiling.n % (tiling.workers_n * shape.n) == 0 && tiling.k % (tiling.slices * run) == 0;
 }
 
 }  // namespace
 
-int Tiling::threads(const Capabilities& /*capabilities*/) const {
-  return workers_m * workers_n * slices;
+int Tiling::threads(const Capabilities& capabilities) const {
+  const int lanes = algorithm == Algorithm::Cooperative ? capabilities.subgroup_size : 1;
+  return workers_m * workers_n * slices * lanes;
 }
 
-std::vector<Tiling> candidate_tilings(const Problem& problem, const Capabilities& capabilities) {
-  std::vector<Tiling> tilings;
-  const auto add = [&](Tiling tiling) {
-    for (; tiling.parts == 1 || tiling.parts * tiling.k * 2 <= problem.k; tiling.parts *= 2) {
-      tilings.push_back(tiling);
-      if (tiling.parts >= 2 * capabilities.cores) break;
-    }
-  };
-  if (problem.m <= kFewRows) {
-    add(vector_tiling(problem, capabilities));
-    return tilings;
+std::optional<MatrixPlan> plan_matrices(const Problem& problem, const Tiling& tiling,
+                                        const Capabilities& capabilities) {
+  for (int side = 0; side < 2; ++side) {
+    const bool can_be_direct = capabilities.quad_matrices && problem.fetches[side].along_k;
+    if (tiling.direct[side] && !can_be_direct) return std::nullopt;
   }
-  for (const Tiling& tiling : kRegisterTilings) {
-    if (fits(problem, tiling, capabilities)) add(tiling);
+  const auto shape = std::ranges::find_if(capabilities.cooperative_matrices,
+                                          [&](const auto& s) { return suits(s, problem, tiling); });
+  if (shape == capabilities.cooperative_matrices.end()) return std::nullopt;
+
+  // Narrow subgroups have few registers to hold their sums in.
+  const int fragments =
+      tiling.m / tiling.workers_m / shape->m * (tiling.n / tiling.workers_n / shape->n);
+  if (2 * fragments > capabilities.subgroup_size) return std::nullopt;
+  const int room = capabilities.shared_bytes;
+  const int staged = staged_bytes(problem, tiling);
+  const int results = tiling.slices * tiling.m * (tiling.n + 4) * 4;
+  const bool at_once = results <= room && tiling.m * tiling.n <= 32 * tiling.threads(capabilities);
+  const int rounds = at_once ? 1 : tiling.m / tiling.workers_m / shape->m;
+  if (staged > room || results / rounds > room) return std::nullopt;
+  return MatrixPlan{*shape, 2 * staged <= room ? 2 : 1, rounds};
+}
+
+bool can_run(const Problem& problem, const Tiling& tiling, const Capabilities& capabilities) {
+  if (tiling.threads(capabilities) > capabilities.max_threads) return false;
+  if (tiling.algorithm == Algorithm::Cooperative) {
+    return plan_matrices(problem, tiling, capabilities).has_value();
   }
-  return tilings;
-}
-
-double estimated_time(const Problem& problem, const Tiling& tiling,
-                      const Capabilities& capabilities) {
-  const std::int64_t workgroups =
-      problem.batch * ceil_div(problem.m, tiling.m) * ceil_div(problem.n, tiling.n) * tiling.parts;
-  const auto waves = static_cast<double>(ceil_div(workgroups, capabilities.cores));
-  const auto steps = static_cast<double>(tiling.part_depth(problem.k) / tiling.k);
-  const double step = tiling.k * (tiling.m * tiling.n / 128.0 + (tiling.m + tiling.n) / 8.0);
-  const double adding = 4000.0 + static_cast<double>(workgroups) * tiling.m * tiling.n / 256;
-  return steps * std::max(600.0, waves * step) + (tiling.parts > 1 ? adding : 0);
-}
-
-Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
-  return std::ranges::min(candidate_tilings(problem, capabilities), {}, [&](const Tiling& tiling) {
-    return estimated_time(problem, tiling, capabilities);
-  });
+  const int sums = tiling.algorithm == Algorithm::Vector
+                       ? tiling.slices * tiling.m * tiling.n
+                       : std::max((tiling.m + tiling.n + 8) * tiling.k,
+                                  (tiling.slices - 1) * tiling.m * tiling.n);
+  return sums * size_of(widened(problem.dtype)) <= capabilities.shared_bytes;
 }
 
 }  // namespace pumice::kernels

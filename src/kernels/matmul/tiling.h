@@ -1,17 +1,14 @@
-// How a product is cut into workgroups, and the cost model that chooses among the ways.
+// How a product is cut into workgroups, and whether a device can run it so.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <vector>
+#include <optional>
 
 #include "gpu/capabilities.h"
 #include "kernels/body.h"
 
 namespace pumice::kernels {
-
-// The most rows for which the vector kernel is considered.
-inline constexpr int kFewRows = 8;
 
 // The elements in a chunk, which is what a thread fetches at once.
 inline int vector_length(DType dtype) { return kVectorBytes / size_of(dtype); }
@@ -34,8 +31,9 @@ struct Problem {
 };
 
 enum class Algorithm : std::uint8_t {
-  Vector,     // a few rows: factors go straight to the threads that multiply them
-  Registers,  // factors go through shared memory, and each thread sums a block of results
+  Vector,       // a few rows: factors go straight to the threads that multiply them
+  Registers,    // factors go through shared memory, and each thread sums a block of results
+  Cooperative,  // each subgroup sums a block of results in cooperative matrices
 };
 
 struct Tiling {
@@ -44,10 +42,15 @@ struct Tiling {
   int m;
   int n;
   int k;
-  // Its workers, along the same three.
+  // Its workers (threads, or subgroups with cooperative matrices) along the same three.
   int workers_m;
   int workers_n;
   int slices;
+  // Only with cooperative matrices: the factors that bypass shared memory, how many steps are
+  // fetched ahead, and how many are unrolled, which is a multiple of that.
+  std::array<bool, 2> direct{};
+  int ahead = 1;
+  int unroll = 1;
   // The workgroups that share each result's K.
   int parts = 1;
 
@@ -55,14 +58,17 @@ struct Tiling {
   std::int64_t part_depth(std::int64_t depth) const { return round_up(ceil_div(depth, parts), k); }
 };
 
-// Every tiling that the device can run for a problem.
-std::vector<Tiling> candidate_tilings(const Problem& problem,
-                                      const gpu::Capabilities& capabilities);
+// How a cooperative tiling uses the device.
+struct MatrixPlan {
+  gpu::MatrixShape shape;
+  int buffers;  // of staged factors
+  int rounds;   // in which the results leave
+};
 
-// In clock cycles.
-double estimated_time(const Problem& problem, const Tiling& tiling,
-                      const gpu::Capabilities& capabilities);
+// Nothing if the device's matrices or its shared memory do not suit the tiling.
+std::optional<MatrixPlan> plan_matrices(const Problem& problem, const Tiling& tiling,
+                                        const gpu::Capabilities& capabilities);
 
-Tiling choose_tiling(const Problem& problem, const gpu::Capabilities& capabilities);
+bool can_run(const Problem& problem, const Tiling& tiling, const gpu::Capabilities& capabilities);
 
 }  // namespace pumice::kernels

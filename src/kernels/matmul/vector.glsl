@@ -32,7 +32,7 @@ void multiply_step(uint first) {
     [[unroll]] for (int j = 0; j < BLOCK_N; ++j) {
       b[block][j] = fetch_chunk(B, column_of(ALONG_K[B] ? j : 0), ALONG_K[B] ? k : k + j);
     }
-    [[unroll]] for (int i = 0; i < TILE_M; ++i) a[block][i] = fetch_chunk(A, i, k);
+    [[unroll]] for (int i = 0; i < TILE_M; ++i) { a[block][i] = fetch_chunk(A, i, k); }
   }
   [[unroll]] for (int block = 0; block < BLOCKS; ++block) {
     [[unroll]] for (int e = 0; e < VECTOR; ++e) {
@@ -49,7 +49,7 @@ void multiply_step(uint first) {
 void kernel(uint workgroup) {
   if (!find_tile(workgroup)) return;
   [[unroll]] for (int i = 0; i < TILE_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) sums[i][j] = ZERO;
+    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { sums[i][j] = ZERO; }
   }
   for (uint k = k_begin; k < k_end; k += TILE_K) multiply_step(k);
 
@@ -62,7 +62,9 @@ void kernel(uint workgroup) {
   barrier();
   for (uint index = thread; index < TILE_M * TILE_N; index += THREADS) {
     Results results[1] = {Results(ZERO)};
-    for (uint s = 0; s < SLICES / JOINED; ++s) results[0].r0 = add(results[0].r0, partial[s][index]);
+    for (uint s = 0; s < SLICES / JOINED; ++s) {
+      results[0].r0 = add(results[0].r0, partial[s][index]);
+    }
     const uvec2 at = corner + uvec2(index / TILE_N, index % TILE_N);
     if (at.x < rows && at.y < columns) out_write(batch, at.x, at.y, part, results);
   }

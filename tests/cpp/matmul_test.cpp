@@ -1,0 +1,149 @@
+#include "kernels/matmul/matmul.h"
+
+#include <gtest/gtest.h>
+
+#include "gpu/compiler.h"
+#include "kernels/conv/conv.h"
+
+namespace pumice::kernels {
+namespace {
+
+using enum DType;
+
+const gpu::Capabilities kBaseline;
+
+gpu::Capabilities large_gpu() {
+  return {.int64 = true,
+          .float16 = true,
+          .storage16 = true,
+          .subgroups = true,
+          .cooperative_matrices = {{16, 16, 16, Float16}, {16, 16, 16, BFloat16}},
+          .quad_matrices = true,
+          .max_threads = 1024,
+          .shared_bytes = 49152,
+          .cores = 128};
+}
+
+gpu::Capabilities with_matrices(int subgroup_size, const gpu::MatrixShape& shape) {
+  gpu::Capabilities capabilities = large_gpu();
+  capabilities.cooperative_matrices = {shape};
+  capabilities.quad_matrices = false;
+  capabilities.subgroup_size = subgroup_size;
+  capabilities.shared_bytes = 32768;
+  return capabilities;
+}
+
+std::int64_t workgroups(const Problem& problem, const Tiling& tiling) {
+  return ceil_div(problem.m, tiling.m) * ceil_div(problem.n, tiling.n) * tiling.parts;
+}
+
+Body matrix(Launches& launches, DType dtype, const Shape& sizes, const Dims& order) {
+  Operand source = launches.scratch(dtype, sizes);
+  source.strides = Layout::dense(sizes, order).strides;
+  return Body::reading(sizes, source);
+}
+
+Product product(Launches& launches, DType dtype, std::int64_t size, const Dims& result_order) {
+  const Shape sizes{size, size};
+  return matmul_product(
+      matrix(launches, dtype, sizes, {0, 1}), matrix(launches, dtype, sizes, {0, 1}),
+      Body::writing(sizes, matrix(launches, dtype, sizes, result_order).operands[0]));
+}
+
+TEST(Matmul, ChoosesTheAlgorithmByRowsDtypeAndDevice) {
+  const auto algorithm = [](DType dtype, std::int64_t m, const gpu::Capabilities& capabilities) {
+    return choose_tiling({.dtype = dtype, .m = m, .n = 4096, .k = 4096}, capabilities).algorithm;
+  };
+  EXPECT_EQ(algorithm(Float16, 1, large_gpu()), Algorithm::Vector);
+  EXPECT_EQ(algorithm(Float16, 512, large_gpu()), Algorithm::Cooperative);
+  EXPECT_EQ(algorithm(Float32, 512, large_gpu()), Algorithm::Registers);
+  EXPECT_EQ(algorithm(Float16, 512, kBaseline), Algorithm::Registers);
+  EXPECT_EQ(algorithm(BFloat16, 512, with_matrices(64, {16, 16, 16, Float16})),
+            Algorithm::Registers);
+}
+
+TEST(Matmul, UsesWhicheverMatricesTheDeviceLists) {
+  const Problem problem{.dtype = Float16, .m = 512, .n = 512, .k = 512};
+  for (const auto& capabilities :
+       {with_matrices(64, {16, 16, 16, Float16}), with_matrices(16, {8, 16, 16, Float16}),
+        with_matrices(8, {8, 8, 8, Float16})}) {
+    const Tiling tiling = choose_tiling(problem, capabilities);
+    EXPECT_EQ(tiling.algorithm, Algorithm::Cooperative);
+    EXPECT_FALSE(tiling.direct[0] || tiling.direct[1]);
+  }
+}
+
+TEST(Matmul, SpreadsSmallProductsOverTheCores) {
+  for (const DType dtype : {Float16, Float32}) {
+    for (const Problem& problem : {Problem{.dtype = dtype, .m = 128, .n = 768, .k = 3072},
+                                   Problem{.dtype = dtype, .m = 32, .n = 32, .k = 1 << 20},
+                                   Problem{.dtype = dtype, .m = 1, .n = 1, .k = 1 << 24}}) {
+      EXPECT_GE(workgroups(problem, choose_tiling(problem, large_gpu())), 64) << problem.m;
+    }
+  }
+}
+
+TEST(Matmul, GivesLargeProductsLargeTilesAndOnePart) {
+  const Tiling tiling =
+      choose_tiling({.dtype = Float16, .m = 4096, .n = 4096, .k = 4096}, large_gpu());
+  EXPECT_GE(tiling.m * tiling.n, 128 * 128);
+  EXPECT_EQ(tiling.parts, 1);
+}
+
+TEST(Matmul, EveryCandidateFitsTheDeviceAndHasNoEmptyPart) {
+  for (const DType dtype : {Float16, Float32, Int64}) {
+    for (const std::int64_t m : {1, 5, 300}) {
+      const Problem problem{.dtype = dtype, .m = m, .n = 300, .k = 9001};
+      const std::vector<Tiling> tilings = candidate_tilings(problem, kBaseline);
+      EXPECT_FALSE(tilings.empty());
+      for (const Tiling& tiling : tilings) {
+        EXPECT_TRUE(can_run(problem, tiling, kBaseline));
+        EXPECT_LT((tiling.parts - 1) * tiling.part_depth(problem.k), problem.k);
+      }
+    }
+  }
+}
+
+TEST(Matmul, TurnsTheProductSoThatItStoresAlongRows) {
+  Launches launches{kBaseline};
+  EXPECT_EQ(oriented(product(launches, Float32, 64, {0, 1})).result_axes[2], Dims{1});
+  EXPECT_EQ(oriented(product(launches, Float32, 64, {1, 0})).result_axes[2], Dims{0});
+}
+
+// Most of these run on no device that the tests are sure to have.
+TEST(Matmul, EveryCandidateOfALargeGpuCompiles) {
+  const gpu::Capabilities capabilities = large_gpu();
+  for (const DType dtype : {Float16, BFloat16}) {
+    Launches launches{capabilities};
+    Product square = product(launches, dtype, 256, {0, 1});
+    square.factors[1] = square.factors[0];
+    for (const Tiling& tiling : candidate_tilings(describe(square), capabilities)) {
+      if (tiling.parts > 1) continue;
+      plan_product(launches, square, tiling);
+      EXPECT_FALSE(gpu::compile(launches.list.back().source()).empty());
+    }
+  }
+}
+
+TEST(Convolution, WritesNoPatchesOut) {
+  Launches launches{kBaseline};
+  const Dims channels_last{0, 3, 4, 1, 2};
+  const Shape sizes{8, 1, 64, 56, 56};
+  const Body image = matrix(launches, Float16, sizes, channels_last);
+  const Body weight = matrix(launches, Float16, {1, 64, 64, 3, 3}, {0, 1, 3, 4, 2});
+  const Body result =
+      Body::writing(sizes, matrix(launches, Float16, sizes, channels_last).operands[0]);
+  plan_convolution(launches, {{{1, 1}, {1, 1}, {1, 1}}, image, weight, result});
+  EXPECT_EQ(launches.list.size(), 1);
+  EXPECT_EQ(launches.buffer_bytes.size(), 3);
+}
+
+TEST(Convolution, TreatsSinglePixelsAndTilingPatchesAsAMatrix) {
+  EXPECT_TRUE(has_plain_patches({{2, 2}, {0, 0}, {1, 1}}, {1, 1}));
+  EXPECT_TRUE(has_plain_patches({{16, 16}, {0, 0}, {1, 1}}, {16, 16}));
+  EXPECT_FALSE(has_plain_patches({{1, 1}, {1, 1}, {1, 1}}, {1, 1}));
+  EXPECT_FALSE(has_plain_patches({{2, 2}, {0, 0}, {1, 1}, true}, {2, 2}));
+}
+
+}  // namespace
+}  // namespace pumice::kernels
