@@ -14,6 +14,14 @@ using kernels::ConvGeometry;
 Value convolve(const Value& image, const Value& weight, const ConvGeometry& geometry,
                std::int64_t groups, const Shape& sizes, const Dims& order);
 
+// Whether copying an operand into its quickest layout costs less than it saves, in a single call.
+struct Repacking {
+  bool image;
+  bool weight;
+};
+Repacking worth_repacking(const Value& image, const Value& weight, const ConvGeometry& geometry,
+                          std::int64_t groups, const Shape& sizes);
+
 // The nesting of a weight's dims that kernels read fastest, for a channels-last image.
 Dims weight_order(const Shape& weight, std::int64_t groups, bool transposed);
 

@@ -90,10 +90,13 @@ Value convolution(const Value& input, const Value& weight, const std::optional<V
   const bool is_last =
       chooses_layout || is_channels_last(input.layout) || is_channels_last(weight.layout);
   const Dims order = is_last ? channels_last_order(rank) : all_dims(rank);
+  const Repacking repacking = worth_repacking(input, weight, geometry, groups, sizes);
   // A few channels are read as quickly where they lie.
-  const Value image = chooses_layout && input.size(1) >= 8 ? arranged(input, order) : input;
-  const Value filters =
-      is_last ? packed(weight, weight_order(weight.sizes(), groups, transposed)) : weight;
+  const bool moves_image = repacking.image || (chooses_layout && input.size(1) >= 8);
+  const Value image = moves_image ? arranged(input, channels_last_order(rank)) : input;
+  const Dims quickest = weight_order(weight.sizes(), groups, transposed);
+  Value filters = is_last ? packed(weight, quickest) : weight;
+  if (repacking.weight) filters = arranged(filters, quickest);
 
   Value result = convolve(image, filters, geometry, groups, sizes, order);
   if (bias) {

@@ -120,7 +120,8 @@ Value matrix_product(const Value& a, const Value& b, const std::optional<Value>&
   Value result = matmul(a, b);
   // As in BLAS, a term that is scaled by zero is not read, so that its NaNs do not spread.
   const bool skips_product = alpha.to_double() == 0 || a.size(-1) == 0;
-  result = skips_product ? full(a.graph(), result.sizes(), 0, result.dtype()) : scaled(result, alpha);
+  result =
+      skips_product ? full(a.graph(), result.sizes(), 0, result.dtype()) : scaled(result, alpha);
   if (addend) {
     check(addend->dtype() == dtype, "the addend is {}, and the factors are {}", addend->dtype(),
           dtype);

@@ -4,7 +4,8 @@ import math
 
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
+
 from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
 
 
@@ -49,6 +50,18 @@ def test_layers(layer, dtype, memory_format):
     draw = Draw(0)
     image, weight = (draw.values(s, dtype).to(memory_format=memory_format) for s in shapes)
     check_convolution(F.conv2d, image, weight, draw.values([len(weight)], dtype), **options)
+
+
+@pytest.mark.parametrize("function", [F.conv2d, F.conv_transpose2d])
+def test_layers_large_enough_to_repack(function):
+    image, weight = (Draw(5).values(s, torch.float16) for s in ([2, 32, 20, 20], [32, 32, 3, 3]))
+    check_convolution(function, image, weight, padding=1)
+
+
+@pytest.mark.parametrize(("taps", "stride"), [((4, 3), (2, 1)), ((5, 1), (1, 2))])
+def test_transposed_layers_large_enough_to_split_by_phase(taps, stride):
+    image, weight, bias = map(Draw(6).values, ([2, 64, 33, 32], [64, 64, *taps], [64]))
+    check_convolution(F.conv_transpose2d, image, weight, bias, stride=stride, padding=(1, 3))
 
 
 def test_a_channels_last_weight_decides_the_format():

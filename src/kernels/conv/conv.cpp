@@ -73,17 +73,6 @@ void define_geometry(Shader& shader, const Convolution& convolution) {
   shader.divisor("inputs", convolution.image.sizes[kChannelDim]);
 }
 
-// Whether patches tile the image with no padding, as single pixels do. Strides can then express
-// them, and they are an ordinary matrix.
-bool has_plain_patches(const Convolution& convolution) {
-  const ConvGeometry& geometry = convolution.geometry;
-  for (std::size_t i = 0; i < geometry.stride.size(); ++i) {
-    const std::int64_t taps = convolution.weight.sizes[kFirstSpatialDim + i];
-    if (geometry.padding[i] != 0 || taps > geometry.stride[i]) return false;
-  }
-  return !geometry.transposed;
-}
-
 // The patches as [images, groups, inputs, taps..., spatial...].
 Body plain_patches(const Convolution& convolution) {
   Operand source = convolution.image.operands[0];
@@ -147,13 +136,20 @@ bool is_direct_convolution(std::int64_t groups, std::int64_t inputs, std::int64_
   return groups > 1 && (inputs == 1 || (inputs <= 4 && outputs <= 4));
 }
 
+bool has_plain_patches(const ConvGeometry& geometry, const Shape& window) {
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    if (geometry.padding[i] != 0 || window[i] > geometry.stride[i]) return false;
+  }
+  return !geometry.transposed;
+}
+
 Product convolution_product(const Convolution& convolution) {
   const auto& [geometry, image, weight, result] = convolution;
   const Dims spatial = spatial_dims(convolution);
   Dims depth = joined(spatial, {kChannelDim});
   Factor patches{image, image_axes(convolution),
-                 [convolution](Shader& shader) { define_geometry(shader, convolution); }};
-  if (has_plain_patches(convolution)) {
+                 [&convolution](Shader& shader) { define_geometry(shader, convolution); }};
+  if (has_plain_patches(geometry, pick(weight.sizes, spatial))) {
     if (!is_channels_last(image, image.operands[0], {kChannelDim})) {
       depth = joined({kChannelDim}, spatial);
     }

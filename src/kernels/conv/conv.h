@@ -25,6 +25,11 @@ struct Convolution {
 // Whether groups with these many channels are summed directly.
 bool is_direct_convolution(std::int64_t groups, std::int64_t inputs, std::int64_t outputs);
 
+// Whether patches tile the image with no padding, as single pixels do. Strides can then express
+// them, and they are an ordinary matrix.
+bool has_plain_patches(const ConvGeometry& geometry, const Shape& window);
+
+// The product refers to `convolution`, which must outlive it.
 Product convolution_product(const Convolution& convolution);
 
 void plan_convolution(Launches& launches, const Convolution& convolution);

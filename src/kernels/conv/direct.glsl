@@ -1,6 +1,6 @@
 // Convolution of small groups, depthwise above all. Each thread sums one pixel of out_WIDTH groups.
-#include "kernels/matmul/element.glsl"
 #include "kernels/conv/geometry.glsl"
+#include "kernels/matmul/element.glsl"
 
 void kernel(uint workgroup) {
   uint image = workgroup * THREADS + gl_LocalInvocationIndex;
@@ -19,7 +19,7 @@ void kernel(uint workgroup) {
 
   const out_Data data = out_fetch(group, image, channel, place);
   Results results[out_WIDTH];
-  [[unroll]] for (int lane = 0; lane < out_WIDTH; ++lane) results[lane].r0 = ZERO;
+  [[unroll]] for (int lane = 0; lane < out_WIDTH; ++lane) { results[lane].r0 = ZERO; }
   for (uint source = 0; source < (DEPTHWISE ? 1 : inputs.x); ++source) {
     TAP_LOOP for (uint tap = 0; tap < TAPS.x * TAPS.y * TAPS.z; ++tap) {
       const uvec4 values = fetch_tap(group, image, source, pixel, tap);

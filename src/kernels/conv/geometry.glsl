@@ -17,7 +17,8 @@ uvec3 peel_pixel(inout uint index) {
 bool find_source(uvec3 pixel, uint tap_index, out uvec3 source) {
   const uint line = tap_index / TAPS.x;
   const uvec3 tap = uvec3(tap_index % TAPS.x, SPATIAL_DIMS > 1 ? line : 0, 0);
-  const uvec3 reach = (SPATIAL_DIMS > 2 ? uvec3(tap.x, line % TAPS.y, line / TAPS.y) : tap) * DILATION;
+  const uvec3 reach =
+      (SPATIAL_DIMS > 2 ? uvec3(tap.x, line % TAPS.y, line / TAPS.y) : tap) * DILATION;
   bool inside = true;
   if (TRANSPOSED) {
     const uvec3 spread = pixel + PADDING - reach;
