@@ -57,10 +57,16 @@ int width_along(const Body& body, const Operand& operand, const Axes& axes, Axis
   return packs ? width : 1;
 }
 
-// How far a tile of `area` elements runs along the stored axis: 64, unless one axis is short.
+// How far a tile of `area` elements runs along the stored axis. 64 is quickest, unless an axis is
+// short or would leave much of its last tile empty.
 std::int64_t tile_length(std::int64_t area, std::int64_t stored, std::int64_t loaded) {
   if (loaded <= 16) return area / (loaded <= 4 ? 4 : 16);
-  return stored <= 16 ? 16 : 64;
+  if (stored <= 16) return 16;
+  const auto covered = [&](std::int64_t length) {
+    return round_up(stored, length) * round_up(loaded, area / length);
+  };
+  const std::int64_t other = covered(32) < covered(128) ? 32 : 128;
+  return covered(other) * 8 < covered(64) * 7 ? other : 64;
 }
 
 void plan(Launches& launches, const Body& body, int index, const Axes& axes) {

@@ -19,6 +19,12 @@ using namespace rows;
 // As in partial.glsl.
 constexpr std::array kKindNames{"sum", "product", "max", "min", "argmax", "argmin", "sum_exp"};
 
+std::string calls_up_to(int count) {
+  std::string calls;
+  for (int i = 0; i < count; ++i) calls += fmt::format("X({}) ", i);
+  return calls;
+}
+
 // The lists that rows.glsl expands.
 void define_folds(Shader& shader, const Program& program) {
   std::string folds;
@@ -34,7 +40,7 @@ void define_folds(Shader& shader, const Program& program) {
   shader.define("EACH_FOLD(X)", std::move(folds));
   shader.define("EACH_KEPT(X)", std::move(kept));
   shader.define("PARTIAL_WORDS", program.partial_words());
-  shader.define("PASSES", program.passes());
+  shader.define("WRITE_PASSES(X)", calls_up_to(program.passes()));
 }
 
 void launch(Launches& launches, const Program& program, const Tiling& tiling) {
@@ -53,6 +59,7 @@ void launch(Launches& launches, const Program& program, const Tiling& tiling) {
   shader.define("STEPS", tiling.steps);
   shader.define("WHOLE_STEPS", tiling.whole_steps);
   shader.define("REPEATS", tiling.repeats);
+  shader.define("WRITE_REPEATS(X)", calls_up_to(tiling.repeats));
   shader.define("HELD", tiling.held);
   shader.define("STORES_ELEMENTS", !elements.stores.empty());
   shader.define("STORES_ROWS", !rows.stores.empty());

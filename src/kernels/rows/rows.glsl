@@ -2,6 +2,8 @@
 //
 // EACH_FOLD(X) calls X(result, pass, dtype, kind, initial value, value, tag) for each fold, and
 // EACH_KEPT(X) calls X(result, pass, value) for each value that later passes read again.
+// WRITE_PASSES(X) and WRITE_REPEATS(X) call X(i) for each. They stand for loops that must be
+// unrolled, since NVIDIA's compiler ignores [[unroll]] around a barrier.
 
 #include "kernels/rows/partials.glsl"
 
@@ -123,13 +125,18 @@ Partials[REPEATS] fold_rounds(int pass, uint part) {
   return total;
 }
 
-void finish_pass(int pass, Partials p[REPEATS]) {
-#define FINISH(k, in_pass, dtype, kind, initial, value, tag)                        \
-  if (pass == in_pass) {                                                            \
-    combine(kind_##kind, p[repeat].p##k);                                           \
-    EACH_ROW_LANE results[repeat][lane].r##k = result_##kind(p[repeat].p##k[lane]); \
+void finish_repeat(int pass, int repeat, Partials p) {
+#define FINISH(k, in_pass, dtype, kind, initial, value, tag)                \
+  if (pass == in_pass) {                                                    \
+    combine(kind_##kind, p.p##k);                                           \
+    EACH_ROW_LANE results[repeat][lane].r##k = result_##kind(p.p##k[lane]); \
   }
-  EACH_REPEAT { EACH_FOLD(FINISH) }
+  EACH_FOLD(FINISH)
+}
+
+void finish_pass(int pass, Partials p[REPEATS]) {
+#define FINISH_REPEAT(repeat) finish_repeat(pass, repeat, p[repeat]);
+  WRITE_REPEATS(FINISH_REPEAT)
 }
 
 #if STORES_ELEMENTS
@@ -163,13 +170,11 @@ void kernel(uint workgroup) {
 #if HELD
   const Round share = round_from(0, WHOLE_STEPS);
   fetch(share);
-  [[unroll]] for (int pass = 0; pass < PASSES; ++pass) {
-    finish_pass(pass, fold_round(pass, share));
-  }
+#define RUN_PASS(pass) finish_pass(pass, fold_round(pass, share));
 #else
-  [[unroll]] for (int pass = 0; pass < PASSES; ++pass)
-    finish_pass(pass, fold_rounds(pass, part));
+#define RUN_PASS(pass) finish_pass(pass, fold_rounds(pass, part));
 #endif
+  WRITE_PASSES(RUN_PASS)
 
 #if STORES_ROWS
   EACH_REPEAT {

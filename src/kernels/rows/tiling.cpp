@@ -20,7 +20,7 @@ constexpr int kMostLoads = 32;
 constexpr int kMostRowWidth = 4;
 // Neighbouring threads read a run of memory that is at least this long, where the layout allows.
 constexpr int kRunBytes = 64;
-constexpr int kRunThreads = 16;
+constexpr int kRunThreads = 8;
 // The same across the rows, where the next run is far away.
 constexpr int kAcrossRunBytes = 128;
 constexpr int kAcrossRunThreads = 32;
