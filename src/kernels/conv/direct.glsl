@@ -2,6 +2,14 @@
 #include "kernels/conv/geometry.glsl"
 #include "kernels/matmul/element.glsl"
 
+// Padding is loaded from the first pixel and masked, so that no load waits behind a branch.
+uvec4 fetch_tap(uint group, uint image, uint channel, uvec3 pixel, uint tap) {
+  uvec3 at;
+  const uint mask = find_source(pixel, tap, at) ? ~0u : 0u;
+  at &= mask;
+  return image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0] & mask;
+}
+
 void kernel(uint workgroup) {
   uint image = workgroup * THREADS + gl_LocalInvocationIndex;
   if (image >= count) return;

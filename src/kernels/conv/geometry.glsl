@@ -36,13 +36,3 @@ bool find_source(uvec3 pixel, uint tap_index, out uvec3 source) {
 #endif
   return inside;
 }
-
-// The image's elements at a tap, or zeros.
-uvec4 fetch_tap(uint group, uint image, uint channel, uvec3 pixel, uint tap) {
-  uvec3 at;
-  uvec4 piece = uvec4(0);
-  if (find_source(pixel, tap, at)) {
-    piece = image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0];
-  }
-  return piece;
-}

@@ -5,5 +5,10 @@
 uvec4 fetch_patch(uint group, uint row, uint k) {
   const uvec3 pixel = peel_pixel(row);
   const uint channel = peel(k, inputs);
-  return fetch_tap(group, row, channel, pixel, k);
+  uvec3 at;
+  uvec4 piece = uvec4(0);
+  if (find_source(pixel, k, at)) {
+    piece = image_pack0(image_fetch(group, row, channel, at.z, at.y, at.x))[0];
+  }
+  return piece;
 }

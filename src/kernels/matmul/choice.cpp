@@ -13,7 +13,6 @@ using enum Algorithm;
 // Few, since each is another shader. The columns are: m, n, k; workers along m, n and k; and then
 // the direct factors, the steps ahead and the steps unrolled.
 constexpr auto kRegisterTilings = std::to_array<Tiling>({
-    {Registers, 128, 256, 16, 16, 16, 1},
     {Registers, 128, 128, 16, 16, 16, 1},
     {Registers, 64, 64, 16, 8, 16, 1},
     {Registers, 32, 32, 64, 8, 8, 4},
@@ -21,13 +20,19 @@ constexpr auto kRegisterTilings = std::to_array<Tiling>({
 });
 
 constexpr auto kCooperativeTilings = std::to_array<Tiling>({
-    {Cooperative, 64, 256, 64, 1, 4, 1, {false, true}, 1, 4},
-    {Cooperative, 256, 64, 64, 4, 1, 1, {true, false}, 1, 4},
-    {Cooperative, 128, 128, 32, 2, 2, 1},
-    {Cooperative, 64, 64, 64, 2, 2, 1, {}, 2, 2},
-    {Cooperative, 32, 32, 128, 1, 1, 4, {}, 2, 2},
-    {Cooperative, 32, 32, 256, 1, 1, 8, {true, true}, 2, 2},
+    {Cooperative, 64, 256, 64, 1, 4, 1, {false, true}, 1, 2},
+    {Cooperative, 256, 64, 64, 4, 1, 1, {true, false}, 1, 2},
+    {Cooperative, 64, 64, 32, 2, 2, 1, {true, true}, 2, 2},
+    {Cooperative, 64, 64, 64, 2, 2, 2, {true, true}, 2, 2},
+    {Cooperative, 32, 32, 32, 2, 2, 1, {true, true}, 2, 2},
+    {Cooperative, 32, 32, 256, 1, 1, 8, {true, true}, 3, 3},
+    {Cooperative, 16, 32, 128, 1, 1, 4, {true, true}, 2, 2},
     {Cooperative, 16, 32, 256, 1, 1, 8, {true, true}, 2, 2},
+    {Cooperative, 128, 128, 32, 2, 2, 1},
+    {Cooperative, 64, 64, 64, 2, 2, 2},
+    {Cooperative, 64, 64, 32, 4, 2, 1},
+    {Cooperative, 32, 32, 256, 1, 1, 8},
+    {Cooperative, 32, 32, 128, 1, 1, 4},
 });
 
 // For subgroups too narrow to hold any of the above.
@@ -45,7 +50,7 @@ Tiling vector_tiling(const Problem& problem, const Capabilities& capabilities) {
   const int slices = fetch.threads_along_k ? 32 : threads / (fetch.along_k ? 32 : 8);
   const int workers = threads / slices;
   if (!fetch.along_k) return {Vector, rows, workers * vector, slices * vector, 1, workers, slices};
-  return {Vector, rows, workers * 2, slices * vector * 4, 1, workers, slices};
+  return {Vector, rows, rows == 1 ? workers : 2 * workers, slices * vector * 4, 1, workers, slices};
 }
 
 std::int64_t tile_count(const Problem& problem, const Tiling& tiling) {
@@ -65,14 +70,12 @@ void add_splits(const Problem& problem, Tiling tiling, int cores, std::vector<Ti
   }
 }
 
-// A core of a large GPU: latencies in clock cycles, and what it does in one cycle. These are round
-// figures, of which only the ratios matter.
-constexpr double kLoadLatency = 700;
-constexpr double kBarrierLatency = 100;
-constexpr double kWorkgroupLatency = 1200;
-constexpr double kLaunchLatency = 4000;
-constexpr double kLoadedBytes = 48;
-constexpr double kStoredBytes = 24;
+// A core: latencies in clock cycles, and what it does in one cycle. Fitted to times on an H100.
+constexpr double kLoadLatency = 850;
+constexpr double kBarrierLatency = 140;
+constexpr double kLaunchLatency = 5500;
+constexpr double kLoadedBytes = 50;
+constexpr double kStoredBytes = 9;
 constexpr double kSharedBytes = 128;
 constexpr double kMatrixProducts = 2400;
 constexpr double kScalarProducts = 128;
@@ -98,7 +101,8 @@ double step_time(const Problem& problem, const Tiling& tiling) {
     if (tiling.direct[side]) {
       memory += loading * (1 + readers) / 2;
     } else {
-      memory += loading + elements * (has_matrices ? 2 * (1 + readers) : readers) / kSharedBytes;
+      memory +=
+          loading + elements * (has_matrices ? 2 * (1 + readers) : 4 * readers) / kSharedBytes;
     }
   }
   const double products = static_cast<double>(tiling.m) * tiling.n * tiling.k;
@@ -130,16 +134,16 @@ double estimated_time(const Problem& problem, const Tiling& tiling,
   const std::int64_t waves =
       ceil_div(per_core, resident_workgroups(problem, tiling, tiling.threads(capabilities)));
   const auto steps = static_cast<double>(tiling.part_depth(problem.k)) / tiling.k;
-  const double storing = 4.0 * tiling.m * tiling.n / kStoredBytes;
+  const double storing = 4.0 * tiling.m * tiling.n * std::sqrt(tiling.slices) / kStoredBytes;
 
   const bool is_staged = !tiling.direct[0] || !tiling.direct[1];
   const double waiting = kLoadLatency / tiling.ahead + (is_staged ? kBarrierLatency : 0);
-  const double latency = static_cast<double>(waves) * (kWorkgroupLatency + steps * waiting);
+  const double latency = static_cast<double>(waves) * steps * waiting;
   const double busy =
       static_cast<double>(per_core) * (steps * step_time(problem, tiling) + storing);
   const double adding =
       kLaunchLatency + static_cast<double>(per_core) * storing + tiling.parts * kLoadLatency / 8;
-  return std::hypot(latency, busy) + (tiling.parts > 1 ? adding : 0);
+  return latency + busy + (tiling.parts > 1 ? adding : 0);
 }
 
 Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {

@@ -114,8 +114,12 @@ void multiply_run(uint slot, uint base, uint run) {
   }
 }
 
-// Multiplies the step that a slot holds, and refills the slot from `next`.
-void take_step(uint slot, uint base, uint next) {
+// Multiplies the step from `k`, which is step `index` of the loop, and refills its slot.
+void take_step(uint index, uint k) {
+  if (index > 0 && !WHOLE_LOOPS && k >= k_end) return;
+  const uint slot = index % AHEAD;
+  const uint base = (UNROLL % 2 == 0 ? index : k / TILE_K) % BUFFERS * BUFFER;
+  const uint next = step_start(k + AHEAD * TILE_K);
   share_slab(A, slot, base);
   share_slab(B, slot, base);
   if (BUFFER > 0) barrier();
@@ -140,16 +144,19 @@ void multiply_tile() {
       [[unroll]] for (uint run = 0; run < RUNS; ++run) { fetch_direct(side, slot, run, k); }
     }
   }
-  uint base = 0;
-  for (uint first = k_begin; first < k_end; first += UNROLL * TILE_K) {
-    [[unroll]] for (uint step = 0; step < UNROLL; ++step) {
-      const uint k = first + step * TILE_K;
-      if (step > 0 && !WHOLE_LOOPS && k >= k_end) return;
-      // With an even count of steps in the loop, each one's buffer is a constant.
-      if (UNROLL % 2 == 0) base = step % BUFFERS * BUFFER;
-      take_step(step % AHEAD, base, step_start(k + AHEAD * TILE_K));
-      base = (BUFFERS - 1) * BUFFER - base;
-    }
+  // Unrolled by hand. NVIDIA's compiler leaves a loop with a barrier rolled, and then moves every
+  // array that the loop's counter indexes from registers to memory.
+  for (uint k = k_begin; k < k_end; k += UNROLL * TILE_K) {
+    take_step(0, k);
+#if UNROLL > 1
+    take_step(1, k + TILE_K);
+#endif
+#if UNROLL > 2
+    take_step(2, k + 2 * TILE_K);
+#endif
+#if UNROLL > 3
+    take_step(3, k + 3 * TILE_K);
+#endif
   }
 }
 
@@ -161,10 +168,13 @@ void kernel(uint workgroup) {
   const bool is_small = ROUNDS == 1 && ROUND_VECTORS <= 2;
   if (is_small) fetch_round(0);
   multiply_tile();
-  [[unroll]] for (uint round = 0; round < ROUNDS; ++round) {
+  for (uint round = 0; round < ROUNDS; ++round) {
     if (!is_small) fetch_round(round);
     if (BUFFER > 0 || round > 0) barrier();
-    share_round(round);
+    // The sums stay in registers only while every index into them is a constant.
+    [[unroll]] for (uint known = 0; known < ROUNDS; ++known) {
+      if (known == round) share_round(known);
+    }
     barrier();
     store_round(round);
   }

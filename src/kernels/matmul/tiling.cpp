@@ -37,7 +37,8 @@ int Tiling::threads(const Capabilities& capabilities) const {
 std::optional<MatrixPlan> plan_matrices(const Problem& problem, const Tiling& tiling,
                                         const Capabilities& capabilities) {
   for (int side = 0; side < 2; ++side) {
-    const bool can_be_direct = capabilities.quad_matrices && problem.fetches[side].along_k;
+    const Fetch& fetch = problem.fetches[side];
+    const bool can_be_direct = capabilities.quad_matrices && fetch.threads_along_k && fetch.whole;
     if (tiling.direct[side] && !can_be_direct) return std::nullopt;
   }
   const auto shape = std::ranges::find_if(capabilities.cooperative_matrices,

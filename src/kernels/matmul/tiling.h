@@ -47,7 +47,7 @@ struct Tiling {
   int workers_n;
   int slices;
   // Only with cooperative matrices: the factors that bypass shared memory, how many steps are
-  // fetched ahead, and how many are unrolled, which is a multiple of that.
+  // fetched ahead, and how many are unrolled, which is a multiple of that and at most 4.
   std::array<bool, 2> direct{};
   int ahead = 1;
   int unroll = 1;

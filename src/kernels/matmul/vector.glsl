@@ -1,5 +1,6 @@
 // The product of a few rows and a matrix, which memory bounds. Each thread takes some columns of B
 // and a slice of K, and issues all of a step's loads before any arithmetic.
+#define BRANCH_FREE
 #include "kernels/matmul/factors.glsl"
 
 #define BLOCK_N (TILE_N / WORKERS_N)
