@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 import torchvision
+
 from timing import microseconds, warm_up
 
 FILES = Path(__file__).resolve().parents[1] / "build" / "bench"

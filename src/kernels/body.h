@@ -18,7 +18,7 @@ inline constexpr int kVectorBytes = 16;
 
 // A step through an operand by a computed index, which the kernel checks against `size`.
 struct Lookup {
-  Expr index;  // over earlier operands
+  Expr index;  // over earlier operands, none of them a result
   std::int64_t size;
   std::int64_t stride;
   bool wraps;  // whether a negative index counts from the end

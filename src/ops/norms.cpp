@@ -1,6 +1,7 @@
 // Layer, group and batch normalisation. Statistics have the widened dtype, as they do on CUDA.
 #include <algorithm>
 
+#include "ops/memory_format.h"
 #include "ops/reductions.h"
 
 namespace pumice::ops {
@@ -65,12 +66,8 @@ Values layer_norm(const Value& input, const Shape& shape, const OptionalValue& w
 
 // Channels-last if the input's strides suggest it, and otherwise row-major.
 Value in_format_of(const Value& input, const Value& result) {
-  if (input.rank() != 4 && input.rank() != 5) return contiguous(result);
-  Dims order = all_dims(input.rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  const bool is_channels_last =
-      std::ranges::is_sorted(pick(input.strides(), order), std::greater());
-  return is_channels_last ? arranged(result, order) : contiguous(result);
+  return is_channels_last(input.layout) ? arranged(result, channels_last_order(input.rank()))
+                                        : contiguous(result);
 }
 
 Values group_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,

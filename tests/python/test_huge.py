@@ -1,8 +1,9 @@
-"""Tensors past 2^31 elements or 4 GiB, where 32-bit arithmetic would wrap. They need a large GPU."""
+"""Tensors past 2^31 elements or 4 GiB, where 32-bit arithmetic would wrap."""
 
 import pytest
 import torch
 import torch.nn.functional as F
+
 from oracle import DEVICE
 
 properties = torch.vulkan.get_device_properties()

@@ -11,21 +11,14 @@ using Kind = Fold::Kind;
 
 static_assert(static_cast<Kind>(Reduction::ArgMin) == Kind::ArgMin, "kinds extend reductions");
 
-// Calls `visit` with each result that an expression needs, for its value or for an address.
-void for_each_result(const Body& body, const Expr& expr, const std::function<void(int)>& visit) {
-  for_each_argument(expr, [&](int index) {
-    const Operand& operand = body.operands[index];
-    if (operand.kind == Operand::Kind::Result) visit(operand.id);
-    for (const Lookup& lookup : operand.lookups) for_each_result(body, lookup.index, visit);
-  });
-}
-
 // Puts each fold in the first pass at which all that it needs is known.
 void assign_passes(Program& program) {
   for (Fold& fold : program.folds) {
     fold.pass = 0;
-    for_each_result(program.body, fold.value, [&](int result) {
-      fold.pass = std::max(fold.pass, program.folds[result].pass + 1);
+    for_each_argument(fold.value, [&](int index) {
+      const Operand& operand = program.body.operands[index];
+      if (operand.kind != Operand::Kind::Result) return;
+      fold.pass = std::max(fold.pass, program.folds[operand.id].pass + 1);
     });
   }
 }
@@ -94,16 +87,6 @@ Body Program::elements() const {
   result.stores = element_stores();
   for (const Fold& fold : folds) result.values.insert(result.values.end(), {fold.value, fold.tag});
   return result;
-}
-
-bool Program::looks_up_results() const {
-  bool found = false;
-  for (const Operand& operand : body.operands) {
-    for (const Lookup& lookup : operand.lookups) {
-      for_each_result(body, lookup.index, [&](int) { found = true; });
-    }
-  }
-  return found;
 }
 
 Expr Program::add_operand(Operand operand) {

@@ -53,8 +53,6 @@ struct Program {
   Body elements() const;
   // Whether some element is needed again after the first pass.
   bool rereads() const { return passes() > 1 || !element_stores().empty(); }
-  // Whether an address depends on a result, which accessors can only take from memory.
-  bool looks_up_results() const;
 
   // These add an operand, and give its argument.
   Expr add_operand(Operand operand);

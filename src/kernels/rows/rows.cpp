@@ -131,10 +131,9 @@ void plan_split(Launches& launches, Program program, const Tiling& tiling) {
 
 // Gives each pass its own launches, with the results in memory between them.
 void plan_staged(Launches& launches, Program program, const Dims& rows) {
-  const bool stores_rows_last = program.looks_up_results();
   for (int pass = 0; pass < program.passes(); ++pass) {
     Program stage{program.body, {}};
-    const bool stores_rows = pass + 1 == program.passes() && !stores_rows_last;
+    const bool stores_rows = pass + 1 == program.passes();
     stage.body.stores = stores_rows ? program.row_stores() : std::vector<Store>();
     for (Fold fold : program.folds) {
       if (std::exchange(fold.pass, 0) != pass) continue;
@@ -154,14 +153,10 @@ void plan_staged(Launches& launches, Program program, const Dims& rows) {
   map.results.clear();
   map.stores = program.element_stores();
   if (!map.stores.empty()) plan_map(launches, map);
-  drop_columns(map);
-  map.stores = program.row_stores();
-  if (stores_rows_last && !map.stores.empty()) plan_map(launches, map);
 }
 
 void plan_program(Launches& launches, Program program) {
   const Tiling tiling = choose_tiling(program, launches.capabilities);
-  if (program.looks_up_results()) return plan_staged(launches, std::move(program), tiling.rows);
   if (program.rereads()) tiling.held ? program.keep_values() : program.merge_exponential_sums();
   if (tiling.parts == 1) return launch(launches, program, tiling);
   if (!program.rereads()) return plan_split(launches, std::move(program), tiling);
