@@ -124,6 +124,17 @@ TEST(Executable, SplitsWhereASizeDependsOnData) {
   EXPECT_THAT(first_output(head.run(std::array{values.input()})), ElementsAre(2, 4, 6));
 }
 
+TEST(Executable, AnIndexMayComeFromAReductionOrAScan) {
+  Writer w;
+  const Term x = w.input();
+  const Term positive = w.call("gt.Scalar", {x, number(0)});
+  const Term by_scan = w.call("take", {x, w.call("cumsum", {positive, number(0)})});
+  const Term by_reduction = w.call("take", {x, w.call("argmax", {x})});
+  Executable both(device(), w.returning(w.call("add.Tensor", {by_scan, by_reduction})));
+  const Floats values({-1, 20, -3, 4});
+  EXPECT_THAT(first_output(both.run(std::array{values.input()})), ElementsAre(19, 40, 40, 17));
+}
+
 TEST(Executable, TimesEachLaunch) {
   Writer w;
   const Term x = w.input();

@@ -34,14 +34,6 @@ class Rows {
 
   Rows& range() { return store(reduce(Reduction::Max, x_) - reduce(Reduction::Min, x_), true); }
 
-  // Looks each row's argmax up in a table.
-  Rows& label() {
-    Operand table = launches_.scratch(DType::Float32, {body_.sizes[dim_]});
-    table.strides = Strides(body_.rank(), 0);
-    table.lookups.push_back({reduce(Reduction::ArgMax, x_), body_.sizes[dim_], 1, false});
-    return store(argument(table), true);
-  }
-
   rows::Program program() const { return rows::Program::from(body_, reductions_); }
   Tiling tiling() const { return rows::choose_tiling(program(), launches_.capabilities); }
 
@@ -57,7 +49,7 @@ class Rows {
   }
 
   Expr reduce(Reduction reduction, const Expr& value) {
-    const DType dtype = reduction == Reduction::ArgMax ? DType::Int64 : value.dtype();
+    const DType dtype = value.dtype();
     const auto id = static_cast<int>(reductions_.size());
     reductions_.push_back(reduction);
     body_.values.push_back(value);
@@ -120,10 +112,6 @@ TEST(Rows, FewLongRowsAreSplitToFillTheDevice) {
     EXPECT_EQ(Rows(kServer, sizes, dim).softmax().launches().size(), 3);
   }
   EXPECT_EQ(Rows(kServer, {4096, 4096}, 1).softmax().launches().size(), 1);
-}
-
-TEST(Rows, AnAddressTakesItsResultFromMemory) {
-  EXPECT_EQ(Rows(kServer, {8, 100}, 1).label().launches().size(), 2);
 }
 
 TEST(Rows, EveryTilingFitsItsDeviceAndBoundsAThreadsWork) {
