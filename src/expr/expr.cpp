@@ -62,7 +62,7 @@ const Expr* unchanged_operand(Operation::Identity identity, const Operands& oper
     return nullptr;
   }
   const double neutral = identity == IntegerZero ? 0 : 1;
-  if (equals(operands[1], neutral)) return &operands[0];
+  if (equals(operands[1], neutral)) return operands.data();
   return identity != RightOne && equals(operands[0], neutral) ? &operands[1] : nullptr;
 }
 

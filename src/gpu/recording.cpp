@@ -39,6 +39,7 @@ Recording::Recording(Device& device, std::size_t table_words, std::size_t dispat
                                            .commandBufferCount = 1};
   const vk::CommandBuffer buffer =
       must(context.device.allocateCommandBuffers(info), "create a command buffer").front();
+  // NOLINTNEXTLINE(modernize-make-unique): it cannot initialize the members in place
   commands_.reset(new Commands{{context.device, std::exchange(pool.handle, nullptr)},
                                {context.device, std::exchange(timestamps.handle, nullptr)},
                                {context, buffer}});

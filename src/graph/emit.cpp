@@ -54,8 +54,8 @@ class BodyBuilder {
       result.kind = Operand::Kind::Position;
     } else {
       result.id = storage_.buffer(node);
+      result.alignment = storage_.alignment(node);
     }
-    if (const auto* input = node.as<Input>()) result.alignment = input->alignment;
     return result;
   }
 

@@ -55,6 +55,11 @@ kernels::BufferId Storage::buffer(const Node& node) {
   return *id;
 }
 
+int Storage::alignment(const Node& node) const {
+  const auto* input = home(node).as<Input>();
+  return input != nullptr ? input->alignment : kernels::kVectorBytes;
+}
+
 const Node& Storage::home(const Node& node) const {
   const Node* oldest = &node;
   while (older_[oldest->id] != nullptr) oldest = older_[oldest->id];

@@ -17,6 +17,8 @@ class Storage {
   Storage(const Graph& graph, std::deque<Step>& steps, kernels::Launches& launches);
 
   kernels::BufferId buffer(const Node& node);
+  // Of that buffer's start, in bytes.
+  int alignment(const Node& node) const;
 
   // Whether any step from `writer` on could read what its store `store` has overwritten.
   bool overwrites_too_soon(const std::deque<Step>& steps, std::size_t writer,

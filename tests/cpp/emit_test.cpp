@@ -1,0 +1,31 @@
+// From graphs to launches, with no device. Lavapipe forgives faults that only show here.
+#include "graph/emit.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "graph/builder.h"
+
+namespace pumice::graph {
+namespace {
+
+// The shader that fills the first half of an input in place.
+std::string shader_of_update(int alignment) {
+  Graph graph;
+  const Value x = graph.input(DType::Float32, Layout::contiguous({16}), {0, alignment});
+  const Value ones = full(graph, {8}, 1, DType::Float32);
+  graph.write(x, update(x, narrow(x, 0, 0, 8).layout, ones));
+  const gpu::Capabilities device;
+  kernels::Launches launches{device};
+  emit(graph, launches);
+  EXPECT_EQ(launches.list.size(), 1);
+  return launches.list.at(0).source().text;
+}
+
+TEST(Emit, AnUpdateInPlaceKeepsToItsInputsAlignment) {
+  EXPECT_THAT(shader_of_update(16), testing::HasSubstr("store_chunk128"));
+  EXPECT_THAT(shader_of_update(4), testing::Not(testing::HasSubstr("store_chunk128")));
+}
+
+}  // namespace
+}  // namespace pumice::graph
