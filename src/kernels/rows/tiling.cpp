@@ -11,11 +11,13 @@ namespace pumice::kernels::rows {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kMostThreads = 1024;
+constexpr int kMostThreads = 512;
 // The most that one thread has in flight.
 constexpr int kMostRegisters = 48;
 constexpr int kMostElements = 32;
 constexpr int kMostLoads = 32;
+// The same for a short row that is held, which would leave many of its steps empty.
+constexpr int kMostHeldLoads = 16;
 // Across the rows, each element of a vector is one more partial result to combine.
 constexpr int kMostRowWidth = 4;
 // Neighbouring threads read a run of memory that is at least this long, where the layout allows.
@@ -122,7 +124,8 @@ class Tiler {
   void choose_width() {
     std::int64_t width =
         std::min<std::int64_t>(kVectorBytes / size_of(leader_.dtype), power_above(run_length()));
-    if (tiling_.across) width = std::min<std::int64_t>(width, kMostRowWidth);
+    if (tiling_.across)
+      width = std::min<std::int64_t>(width, program_.rereads() ? 2 : kMostRowWidth);
     const bool fits = run_length() % width == 0 &&
                       spread(body_, leader_, axes(), vector_axis(), width) == Spread::Packed;
     tiling_.width = fits ? static_cast<int>(width) : 1;
@@ -136,8 +139,10 @@ class Tiler {
       registers += lie == Spread::Packed ? tiling_.width * size_of(operand.dtype) / 4
                                          : words * (lie == Spread::Same ? 1 : tiling_.width);
     }
-    const int loads = std::min(
-        {kMostRegisters / std::max(registers, 1), kMostElements / tiling_.width, kMostLoads});
+    const bool is_short = !tiling_.across && column_vectors() <= least_team() * kMostLoads;
+    const int most = program_.rereads() && is_short ? kMostHeldLoads : kMostLoads;
+    const int loads =
+        std::min({kMostRegisters / std::max(registers, 1), kMostElements / tiling_.width, most});
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(loads, 1))));
   }
 
