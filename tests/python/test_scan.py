@@ -39,6 +39,18 @@ def test_every_tiling_is_exact(shape):
     check(torch.cumsum, small_integers(shape), 1, scale=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64], ids=str)
+@pytest.mark.parametrize("shape", [(1101, 35, 129), (3, 17, 50_002), (1, 16, 140_003)], ids=str)
+def test_many_misaligned_rows(shape, dtype):
+    x = small_integers(shape, dtype)
+    check(torch.cumsum, x, 1, scale=0)
+    check(torch.Tensor.cumsum_, x, 1, scale=0)
+
+
+def test_products_of_many_misaligned_rows():
+    check(torch.cumprod, -(2 ** small_integers((1101, 35, 129))), 1, scale=0)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.int64, torch.float64], ids=str)
 def test_chunks_of_other_dtypes(dtype):
     if dtype == torch.float64:

@@ -35,13 +35,17 @@ void extend_carry(int lane, Partial x) {
   carries[lane].total = total;
 }
 
-// Splits a workgroup's index into a chunk, which it returns, and a group. Totals are taken last to
-// first, so that the next pass starts on what is still in the cache.
+// Splits a workgroup's index into a chunk, which it returns, and a group. Groups vary fastest,
+// since they may share rows. Totals are taken last to first, so that the next pass starts on what
+// is still in the cache.
 uint take_chunk(inout uint workgroup) {
 #if STORES_TOTALS
   workgroup = WORKGROUPS - 1 - workgroup;
 #endif
-  return STORES_TOTALS + RESUMES > 0 ? peel(workgroup, chunks) : 0;
+  if (STORES_TOTALS + RESUMES == 0) return 0;
+  uint chunk = workgroup;
+  workgroup = peel(chunk, groups);
+  return chunk;
 }
 
 void start_chunk(uint chunk, uint column) {

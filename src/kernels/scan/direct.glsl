@@ -50,6 +50,7 @@ void kernel(uint workgroup) {
   start_chunk(chunk, column);
   for (uint top = chunk * chunk_rows; top < end; top += depth * RUN) {
     scan_run(top + y * RUN, column == wanted ? end : 0, column, x, y);
+    if (ONE_TILE != 0) break;
   }
   finish_chunk(chunk, column, column == wanted && y == 0);
 }

@@ -1,6 +1,7 @@
 // Scans single columns, which lie end to end, in registers. Each subgroup takes one span of a tile,
 // a vector for each thread at a time, and passes totals along with shuffles.
 #include "kernels/scan/carry.glsl"
+#include "kernels/scan/starts.glsl"
 #include "kernels/scan/stretch.glsl"
 
 const uint kVectors = RUN / kWidth;  // for each thread
@@ -125,7 +126,8 @@ void store_tile(Tile tile, Partial values[kVectors][kWidth]) {
   if (!is_cut) return;
   barrier();
   uint edge;
-  if (find_edge(tile, edge)) target_edge_write(edge, Results[1](edges[gl_LocalInvocationIndex]));
+  if (find_edge(tile, gl_LocalInvocationIndex, edge))
+    target_edge_write(edge, Results[1](edges[gl_LocalInvocationIndex]));
 }
 
 void visit_tile(Tile tile) {
@@ -176,6 +178,7 @@ void kernel(uint workgroup) {
   start_chunk(chunk, workgroup);
   for (uint base = first; base < end; base += THREADS * RUN) {
     visit_tile(Tile(base, max(base, begin), min(base + THREADS * RUN, end)));
+    if (ONE_TILE != 0) break;
   }
   finish_chunk(chunk, workgroup, gl_LocalInvocationIndex == 0);
 }

@@ -13,8 +13,9 @@ namespace {
 using Kernel = ScanTiling::Kernel;
 
 // By Kernel.
-constexpr std::array<std::string_view, 3> kShaders{
-    "kernels/scan/flat.glsl", "kernels/scan/staged.glsl", "kernels/scan/direct.glsl"};
+constexpr std::array<std::string_view, 4> kShaders{
+    "kernels/scan/flat.glsl", "kernels/scan/staged.glsl", "kernels/scan/direct.glsl",
+    "kernels/scan/strips.glsl"};
 
 // The logical dims, in the three parts of a ScanShape.
 struct Nesting {
@@ -129,12 +130,18 @@ class ScanPlanner {
     shader.define("OF_PAIRS", shape_.of_pairs);
   }
 
+  void bind_stretch_target(Shader& shader, bool stores) const {
+    const int width = tiling_.width;
+    if (stores)
+      shader.accessors(output_, nesting_.flat(output_), {{"target", 0, width}, {"target_edge"}});
+    shader.define("WIDTH", width);
+    shader.define("ALIGNMENT", tiling_.alignment);
+  }
+
   void bind_stretches(Shader& shader, bool stores) const {
     const int width = tiling_.width;
     shader.accessors(input_, nesting_.flat(input_), {{"source", 0, width}, {"source_edge"}});
-    if (stores)
-      shader.accessors(output_, nesting_.flat(output_), {{"target", 0, width}, {"target_edge"}});
-    shader.define("ALIGNMENT", tiling_.alignment);
+    bind_stretch_target(shader, stores);
     shader.size("count", shape_.count());
     shader.size("group_rows", tiling_.matrices * shape_.length);
     shader.divisor("height", shape_.length);
@@ -151,6 +158,14 @@ class ScanPlanner {
     shader.size("columns", shape_.outer * shape_.inner);
   }
 
+  void bind_strips(Shader& shader) const {
+    shader.accessors(input_, nesting_.rows_and_columns(input_), {{"source", 1}});
+    bind_stretch_target(shader, true);
+    shader.size("height", shape_.length);
+    shader.size("pitch", shape_.inner);
+    shader.divisor("strips", tiling_.groups / shape_.outer);
+  }
+
   void launch(Pass pass, const Body* totals) const {
     const bool is_direct = tiling_.kernel == Kernel::Direct;
     const bool stores = pass != Pass::Totals;
@@ -160,17 +175,30 @@ class ScanPlanner {
     check_addressable(shape_.count() + tiling_.tile_rows(), INT32_MAX);
 
     Shader shader(launches_, kShaders[static_cast<int>(tiling_.kernel)], tiling_.threads);
-    is_direct ? bind_columns(shader, stores) : bind_stretches(shader, stores);
+    switch (tiling_.kernel) {
+      case Kernel::Flat:
+      case Kernel::Staged:
+        bind_stretches(shader, stores);
+        break;
+      case Kernel::Direct:
+        bind_columns(shader, stores);
+        break;
+      case Kernel::Strips:
+        bind_strips(shader);
+        break;
+    }
     if (totals != nullptr) shader.accessors(*totals, {{1}, {0, 2}}, {{"totals", 1, lanes}});
     define_partials(shader);
     shader.define("STORES_TOTALS", pass == Pass::Totals);
     shader.define("RESUMES", pass == Pass::Resume);
+    // Without the loop over tiles, nothing is kept for a next one.
+    shader.define("ONE_TILE", pass != Pass::Whole && tiling_.chunk_rows == tiling_.tile_rows());
     shader.define("LANES", lanes);
     shader.define("RUN", tiling_.run);
     shader.divisor("breadth", tiling_.breadth);
     shader.size("depth", tiling_.depth);
     shader.size("chunk_rows", tiling_.chunk_rows);
-    shader.divisor("chunks", chunks);
+    shader.divisor("groups", tiling_.groups);
     shader.launch(tiling_.groups * chunks);
   }
 

@@ -1,5 +1,6 @@
 // Scans narrow matrices in shared memory, where a thread can walk down a column at no cost.
 #include "kernels/scan/carry.glsl"
+#include "kernels/scan/starts.glsl"
 #include "kernels/scan/stretch.glsl"
 // Builds on the carry.
 #include "kernels/scan/board.glsl"
@@ -19,7 +20,8 @@ void load_tile(Tile tile) {
     if (holds_vector(tile, at)) data[i] = source_fetch(at);
   }
   uint edge;
-  if (find_edge(tile, edge)) stage[edge - tile.base] = source_edge_read(edge);
+  if (find_edge(tile, gl_LocalInvocationIndex, edge))
+    stage[edge - tile.base] = source_edge_read(edge);
   [[unroll]] for (uint i = 0; i < kVectors; ++i) {
     if (!holds_vector(tile, tile.base + slot_of(i))) continue;
     [[unroll]] for (int lane = 0; lane < kWidth; ++lane) {
@@ -38,7 +40,7 @@ void store_tile(Tile tile) {
     if (holds_vector(tile, at)) target_write(at, results);
   }
   uint edge;
-  if (!find_edge(tile, edge)) return;
+  if (!find_edge(tile, gl_LocalInvocationIndex, edge)) return;
   Results results[1];
   results[0].r0 = stage[edge - tile.base];
   target_edge_write(edge, results);

@@ -23,6 +23,10 @@ constexpr std::int64_t kEnoughThreads = 1024;
 constexpr std::int64_t kEnoughChunks = 64;
 // From this many columns on, neighbouring threads read whole cache lines without staging.
 constexpr std::int64_t kWideMatrix = 32;
+// From this many columns on, aligned stores repay the threads that a strip leaves idle.
+constexpr std::int64_t kStripMatrix = 128;
+// An array this small stays in the cache, where part of a line costs no more than its share.
+constexpr std::int64_t kCachedElements = 1 << 18;
 
 // Cuts the `rows` of each group into chunks, if groups are too few or too long.
 ScanTiling chunked(ScanTiling tiling, std::int64_t rows, int cores) {
@@ -44,6 +48,11 @@ ScanTiling flat(const ScanShape& shape, const gpu::Capabilities& capabilities) {
   const int width = std::min(shape.vector_width, 8);
   ScanTiling tiling{
       Kernel::Flat, threads, width, 4 * width, 1, threads, std::min(kLine, lanes * width)};
+
+  // Very long rows take larger tiles, as far as registers allow, to keep chunks to one tile.
+  const bool is_long = shape.outer * threads < kLeastThreads * capabilities.cores &&
+                       shape.count() > kEnoughChunks * capabilities.cores * tiling.tile_rows();
+  if (is_long && width == 4 && shape.partial_bytes == 4) tiling.run *= 2;
 
   // A tile that starts before its first row has that much less room.
   const auto slack = [&](std::int64_t rows) {
@@ -77,8 +86,10 @@ ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities)
   const int run = width == 1 ? 16 : 8;
   const std::int64_t vectors = shape.outer * shape.inner / width;
 
-  // Threads stand deep only as far as columns are too few, and still read whole cache lines.
-  const std::int64_t least_breadth = std::min(kWideMatrix / width, vectors);
+  // Threads stand deep only as far as columns are too few, and still read whole cache lines
+  // of a large array.
+  const std::int64_t least_columns = shape.count() > kCachedElements ? kWideMatrix : 8;
+  const std::int64_t least_breadth = std::min(least_columns / width, vectors);
   std::int64_t depth = 1;
   while (vectors * depth < kEnoughThreads * capabilities.cores && depth * run < shape.length &&
          threads / (2 * depth) >= least_breadth) {
@@ -89,14 +100,38 @@ ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities)
   return chunked(tiling, shape.length, capabilities.cores);
 }
 
+ScanTiling strips(const ScanShape& shape, const gpu::Capabilities& capabilities) {
+  // Spare threads let a row start anywhere past an aligned base.
+  constexpr int kAlignment = 8;
+  const std::int64_t across =
+      ceil_div(shape.inner, std::min(256, capabilities.max_threads / 32 * 32) - kAlignment);
+  const std::int64_t breadth = ceil_div(shape.inner, across);
+  const int threads = static_cast<int>(ceil_div(breadth + kAlignment, 32) * 32);
+  const int width = std::min(shape.vector_width, kAlignment);
+  int run = width <= 4 && shape.length > 16 ? 32 : 16;
+  while (run * threads * shape.partial_bytes > capabilities.shared_bytes) run /= 2;
+  ScanTiling tiling{Kernel::Strips, threads, width, run, breadth, 1, kAlignment};
+  tiling.groups = shape.outer * ceil_div(shape.inner, breadth);
+  return tiling;
+}
+
+// Whether rows are misaligned, and the columns alone keep the device busy.
+bool suits_strips(const ScanShape& shape, const ScanTiling& tiling, int cores) {
+  return shape.inner % std::min(shape.vector_width, 4) != 0 && shape.inner >= kStripMatrix &&
+         shape.outer * shape.inner >= kEnoughThreads * cores && tiling.run >= tiling.width &&
+         shape.length >= 16 && shape.length <= kMostTiles * tiling.run;
+}
+
 }  // namespace
 
 ScanTiling tile_scan(const ScanShape& shape, const gpu::Capabilities& capabilities) {
   if (shape.inner == 1 && capabilities.subgroups && shape.count() >= shape.vector_width) {
     return flat(shape, capabilities);
   }
-  const bool is_narrow = shape.inner < kWideMatrix;
-  return is_narrow && !shape.of_pairs ? staged(shape, capabilities) : direct(shape, capabilities);
+  if (shape.of_pairs) return direct(shape, capabilities);
+  if (shape.inner < kWideMatrix) return staged(shape, capabilities);
+  const ScanTiling tiling = strips(shape, capabilities);
+  return suits_strips(shape, tiling, capabilities.cores) ? tiling : direct(shape, capabilities);
 }
 
 }  // namespace pumice::kernels

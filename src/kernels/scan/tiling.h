@@ -25,7 +25,7 @@ struct ScanShape {
 
 struct ScanTiling {
   // Each is the .glsl file of its name.
-  enum class Kernel : std::uint8_t { Flat, Staged, Direct };
+  enum class Kernel : std::uint8_t { Flat, Staged, Direct, Strips };
 
   Kernel kernel;
   int threads;
@@ -34,7 +34,7 @@ struct ScanTiling {
   int run;
   std::int64_t breadth;
   std::int64_t depth;
-  int alignment = 1;          // a flat or staged tile starts at a multiple of this many elements
+  int alignment = 1;          // a stretch starts at a multiple of this many elements
   std::int64_t matrices = 1;  // one below another in a group
   std::int64_t groups = 1;
   std::int64_t chunks = 1;      // for each group
