@@ -151,6 +151,7 @@ std::vector<runtime::Input> Model::with_weights(std::span<const runtime::Input> 
 }
 
 std::vector<HostArray> Model::run(std::span<const HostTensor> inputs) const {
+  const gpu::Stream::Hold one_submit(device_->stream());
   const Uploaded uploaded = upload(inputs);
   const std::scoped_lock turn(turn_on(*device_));
   const runtime::Outcome outcome = executable_->run(with_weights(uploaded.inputs));

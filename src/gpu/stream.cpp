@@ -123,6 +123,10 @@ void Stream::synchronize() {
   parts_->fault.throw_if_raised(parts_->submitter);
 }
 
+Stream::Hold::Hold(Stream& stream) : submitter_(stream.parts_->submitter) { ++submitter_.holds; }
+
+Stream::Hold::~Hold() { --submitter_.holds; }
+
 std::uint64_t Stream::fault_address() const { return parts_->fault.address(); }
 
 }  // namespace pumice::gpu

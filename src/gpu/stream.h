@@ -63,6 +63,17 @@ class Stream {
   // Waits for all work so far. Throws Fault::Index, once, if a kernel met a bad index.
   void synchronize();
 
+  // While one lives, work waits to go in one submit with the download that is about to follow.
+  class Hold {
+   public:
+    explicit Hold(Stream& stream);
+    Hold(const Hold&) = delete;
+    ~Hold();
+
+   private:
+    Submitter& submitter_;
+  };
+
   // The device address of the stream's IndexFault.
   std::uint64_t fault_address() const;
 

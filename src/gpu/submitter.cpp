@@ -75,7 +75,7 @@ Ticket Submitter::append(Lock& lock, const Command& command, std::span<const std
   if (command.barrier != Barrier::None) ++stats().barriers;
   if (backlog) {
     submit(ticket - kMostPending);
-  } else if (work >= kLargeWork && (ticket <= 2 || queue_.has_finished(ticket - 2))) {
+  } else if (work >= kLargeWork && holds == 0 && (ticket <= 2 || queue_.has_finished(ticket - 2))) {
     // The GPU is idle or on its last batch, and the worker might come too late.
     submit(ticket);
   }
@@ -145,7 +145,7 @@ void Submitter::run_worker() try {
   Lock lock(mutex_);
   while (!stopping_) {
     const Clock::duration age = Clock::now() - opened_;
-    if (!closed_.empty() || (!open_.commands.empty() && age >= kRipeAge)) {
+    if (!closed_.empty() || (!open_.commands.empty() && age >= kRipeAge && holds == 0)) {
       const Ticket oldest = open_.ticket - closed_.size();
       lock.unlock();
       // The open batch goes on growing for as long as the GPU is busy enough.
@@ -153,7 +153,7 @@ void Submitter::run_worker() try {
       submit(oldest);
       lock.lock();
       if (!closed_.empty()) continue;
-    } else if (age >= kLull) {
+    } else if (age >= kLull && open_.commands.empty()) {
       asleep_ = true;
       wake_.wait(lock, [&] { return !asleep_ || stopping_; });
       continue;

@@ -36,6 +36,9 @@ class Submitter {
   void wait(Ticket ticket);
   void wait_for_all();
 
+  // While this is above zero, the open batch is submitted only when something waits for it.
+  std::atomic<int> holds = 0;
+
   // Ends the worker. Later commands start only when something waits for them.
   void stop();
 

@@ -325,7 +325,7 @@ def test_device_tensors_stay_on_the_device(load):
         run(on_device, step, 7)
 
 
-def test_a_repeated_call_reuses_its_plan_and_waits_once(load):
+def test_a_repeated_call_reuses_its_plan_and_submits_once(load):
     x = torch.randn(4, 4)
     run = load(lambda x: [x * i for i in range(8)], (x,))
     run(x)
@@ -335,7 +335,7 @@ def test_a_repeated_call_reuses_its_plan_and_waits_once(load):
         assert_close(run(x), [x * i for i in range(8)])
         assert pumice.stats()["plans"] == before["plans"]
         submits.append(pumice.stats()["submits"] - before["submits"])
-    assert min(submits) <= 2  # the plan starts while the downloads are queued
+    assert submits == [1] * 10
 
 
 def test_runs_without_torch(linear):
