@@ -173,6 +173,11 @@ def test_bad_arguments():
     check_raises(torch.Tensor.cumsum_, torch.ones(1, 4).expand(3, 4), 0)
 
 
+@pytest.mark.parametrize("columns", [100_000, 100_001])
+def test_a_large_array_of_short_columns(columns):
+    check(torch.cumsum, torch.randn(3, columns), 0)
+
+
 def test_new_shapes_share_shaders():
     draw = Draw(0)
     shapes = [[draw.randint(2, 70) for _ in range(3)] for _ in range(100)]

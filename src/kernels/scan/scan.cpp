@@ -153,7 +153,7 @@ class ScanPlanner {
     shader.accessors(input_, nesting_.rows_and_columns(input_), {{"source", 1, width}});
     if (stores)
       shader.accessors(output_, nesting_.rows_and_columns(output_), {{"target", 1, width}});
-    shader.define("DEEP", tiling_.depth > 1);
+    shader.define("DEEP", tiling_.passes_down);
     shader.size("height", shape_.length);
     shader.size("columns", shape_.outer * shape_.inner);
   }

@@ -96,6 +96,8 @@ ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities)
     depth *= 2;
   }
   ScanTiling tiling{Kernel::Direct, threads, width, run, threads / depth, depth};
+  // A small array gains nothing from a shader of its own.
+  tiling.passes_down = depth > 1 || shape.count() <= kCachedElements;
   tiling.groups = ceil_div(vectors, tiling.breadth);
   return chunked(tiling, shape.length, capabilities.cores);
 }

@@ -39,6 +39,7 @@ struct ScanTiling {
   std::int64_t groups = 1;
   std::int64_t chunks = 1;      // for each group
   std::int64_t chunk_rows = 0;  // a whole number of tiles
+  bool passes_down = true;      // whether threads hand their totals to those below them
 
   std::int64_t tile_rows() const { return depth * run; }
 };
