@@ -70,6 +70,8 @@ def cases(batch: int) -> Iterator[Case]:
         yield from _cases_of((batch - odd, 64 - odd, 128 - odd, 128 + odd))
         rows = partial(torch.cumsum, dim=1)
         yield Case("cumsum long rows", (8 - odd, (batch << 17) + odd), rows, bar=1.6)
+        columns = partial(torch.cumsum, dim=0)
+        yield Case("cumsum long columns", ((batch << 13) + odd, 128 + odd), columns, bar=1.6)
         yield Case("cumsum short rows", ((batch << 18) + odd, 4 - odd), rows)
 
 
