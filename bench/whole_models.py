@@ -8,8 +8,9 @@ import json
 import multiprocessing
 import os
 import subprocess
+import sys
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -163,15 +164,18 @@ def measure(name: str, column: str, ready: Any, turn: Any) -> float:
             return timer()
 
 
-def measure_together(tasks: list[tuple[str, str]]) -> list[str]:
+def measure_together(tasks: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """Reports each time as it comes, since the table may be minutes away."""
+    cells = {}
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(len(tasks), context) as pool:
         ready, turn = manager.Barrier(len(tasks)), manager.Lock()
-        futures = [pool.submit(measure, *task, ready, turn) for task in tasks]
-        return [
-            f"failed: {error!r:.300}" if (error := f.exception()) else f"{f.result():,.0f}"
-            for f in futures
-        ]
+        futures = {pool.submit(measure, *task, ready, turn): task for task in tasks}
+        for future in as_completed(futures):
+            task, error = futures[future], future.exception()
+            cells[task] = f"failed: {error!r:.300}" if error else f"{future.result():,.0f}"
+            print(*task, cells[task], sep=", ", file=sys.stderr, flush=True)
+    return cells
 
 
 def main() -> None:
@@ -185,8 +189,7 @@ def main() -> None:
     tasks = [(m, c) for m in options.models for c in options.columns if can_run(m, c)]
     cells: dict[tuple[str, str], str] = {}
     for first in range(0, len(tasks), options.jobs):
-        group = tasks[first : first + options.jobs]
-        cells |= zip(group, measure_together(group), strict=True)
+        cells |= measure_together(tasks[first : first + options.jobs])
     print("Times are in microseconds.\n")
     print("| Model |", " | ".join(options.columns), "|\n|" + " --- |" * (len(options.columns) + 1))
     for name in options.models:
