@@ -21,7 +21,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run the cases whose names hold one of these")
-    parser.add_argument("--batch", type=int, help="the first size, 2 to 32; 2 on a software device")
+    parser.add_argument("--batch", type=int, help="the first size, 4 to 32; 4 on a software device")
     parser.add_argument("--no-cuda", action="store_true", help="leave CUDA out")
     parser.add_argument("--no-check", action="store_true", help="do not compare with the CPU")
     parser.add_argument("--as-cuda", action="store_true", help=argparse.SUPPRESS)
@@ -75,7 +75,7 @@ def main() -> None:
 
     pumice.enable()
     properties = torch.get_device_module("vulkan").get_device_properties()
-    options.batch = options.batch or (2 if properties.is_software else 32)
+    options.batch = options.batch or (4 if properties.is_software else 32)
     print(f"{properties.name}, {properties.driver}. Times are in microseconds.\n")
     print("| Case | Pumice | Copy | CUDA | Ratio | Bar | |\n|" + " --- |" * 7)
     for row in measure("vulkan", options):

@@ -7,7 +7,7 @@ Hasher& operator<<(Hasher& hasher, const Layout& layout) {
   return hasher << layout.sizes << layout.strides << layout.offset;
 }
 
-void add(Hasher& hasher, const Input& input) { hasher << input.name; }
+void add(Hasher& hasher, const Input& input) { hasher << input.name << input.alignment; }
 void add(Hasher& hasher, const Parameter& parameter) { hasher << parameter.index; }
 void add(Hasher& hasher, const Number& number) {
   hasher << number.value.dtype() << number.value.bits(number.value.dtype());

@@ -27,5 +27,15 @@ TEST(Emit, AnUpdateInPlaceKeepsToItsInputsAlignment) {
   EXPECT_THAT(shader_of_update(4), testing::Not(testing::HasSubstr("store_chunk128")));
 }
 
+// A folded constant's plan is found by digest, and it loads as its sources' alignments allow.
+TEST(Emit, NodesOverDifferentlyAlignedInputsDiffer) {
+  const auto digest = [](int alignment) {
+    Graph graph;
+    return copy(graph.input(DType::Float32, Layout::contiguous({16}), {0, alignment})).node->digest;
+  };
+  EXPECT_EQ(digest(16), digest(16));
+  EXPECT_NE(digest(16), digest(4));
+}
+
 }  // namespace
 }  // namespace pumice::graph
