@@ -119,16 +119,16 @@ void Shader::accessors(const Body& body, const Axes& axes, std::vector<Accessor>
   const BoundBody& bound = variant_->bodies.emplace_back(body, axes, std::move(accessors), words_);
   key_ << bound;
   for (const BoundOperand& operand : bound.operands) {
-    declare_range(body, body.operands[operand.index], Access::Read);
-    for (const auto& lookup : operand.lookups) note_float64(uses_float64(lookup.index));
+    declare_operand(body, body.operands[operand.index], Access::Read);
   }
-  for (const Store& store : body.stores) declare_range(body, store.target, Access::Write);
+  for (const Store& store : body.stores) declare_operand(body, store.target, Access::Write);
   note_float64(std::ranges::any_of(bound.values, uses_float64) ||
                std::ranges::any_of(bound.stored, uses_float64));
   if (body.results.size() > variant_->results.size()) variant_->results = body.results;
 }
 
-void Shader::declare_range(const Body& body, const Operand& operand, Access access) {
+void Shader::declare_operand(const Body& body, const Operand& operand, Access access) {
+  for (const Lookup& lookup : operand.lookups) note_float64(uses_float64(lookup.index));
   if (operand.kind != Operand::Kind::Memory) return;
   if (!operand.lookups.empty() && !variant_->index_fault) {
     key_ << variant_->index_fault.emplace(words_.address(kFaultBuffer, 0));

@@ -46,7 +46,7 @@ class Shader {
  private:
   struct Variant;
 
-  void declare_range(const Body& body, const Operand& operand, Access access);
+  void declare_operand(const Body& body, const Operand& operand, Access access);
   void note_float64(bool used);
 
   Launches& launches_;

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from oracle import DEVICE, DTYPES, check, check_raises, counted, seeds
+from oracle import DEVICE, DTYPES, check, check_raises, counted, needs_float64, seeds
 
 
 def draw_indices(draw, shape, low, high):
@@ -65,6 +65,11 @@ def test_masks(draw):
     check(torch.masked_select, x, mask, scale=0)
     if len(shape) > 1:
         check(lambda a, m: a[:, m], x, draw.tensor(shape[1:], torch.bool), scale=0, strides=False)
+
+
+def test_a_store_may_be_placed_by_a_float64():
+    needs_float64()
+    check(torch.nonzero, torch.tensor([0, 1e-300, 0, -2], dtype=torch.float64), strides=False)
 
 
 def test_indices_may_stay_on_the_cpu():
