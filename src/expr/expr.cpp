@@ -100,7 +100,16 @@ Expr rewrite(const Expr& expr, const std::function<const Expr*(const Node&)>& re
 }  // namespace
 
 Expr Expr::argument(int index, DType dtype) {
-  return make({.kind = Kind::Argument, .dtype = dtype, .index = index});
+  const auto make_argument = [&] {
+    return make({.kind = Kind::Argument, .dtype = dtype, .index = index});
+  };
+  // Arguments are half of all the nodes that planning makes, and the same few recur.
+  constexpr int kKept = 32;
+  thread_local std::array<std::array<Expr, kKept>, static_cast<int>(DType::Float64) + 1> kept;
+  if (index >= kKept) return make_argument();
+  Expr& argument = kept[static_cast<int>(dtype)][index];
+  if (!argument.node_) argument = make_argument();
+  return argument;
 }
 
 Expr Expr::constant(const Scalar& value, DType dtype) {

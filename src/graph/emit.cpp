@@ -21,6 +21,7 @@ class BodyBuilder {
       : site_(site), storage_(storage), exprs_(site.uses.size()), body_{site.sizes, site.origins} {}
 
   Body build() && {
+    body_.operands.reserve(site_.uses.size());
     for (const Use& use : site_.uses) {
       if (use.state != State::Result) continue;
       body_.results.resize(std::max<std::size_t>(body_.results.size(), use.result + 1));
@@ -127,6 +128,7 @@ class Emitter {
   }
 
   void emit() {
+    launches_.list.reserve(2 * steps_.size());
     for (std::size_t s = 0; s < steps_.size(); ++s) {
       Body body = build(steps_[s].site);
       for (std::size_t i = 0; i < body.stores.size(); ++i) {
@@ -166,7 +168,9 @@ class Emitter {
     if (step.primitive == nullptr) return kernels::plan_map(launches_, body);
     std::vector<Body> inputs;
     inputs.reserve(step.inputs.size());
-    std::vector<Body> outputs{std::move(body)};
+    std::vector<Body> outputs;
+    outputs.reserve(2);
+    outputs.push_back(std::move(body));
     for (const Site& site : step.inputs) inputs.push_back(build(site));
     if (step.extra) outputs.push_back(build(*step.extra));
     step.primitive->plan(launches_, inputs, outputs);

@@ -15,6 +15,7 @@ using State = Use::State;
 
 // Past this, a kernel's registers and compile time cost more than fusion saves.
 constexpr std::size_t kMostUses = 96;
+constexpr std::size_t kUsualUses = 24;
 
 // What computing a node again in each of its readers may cost, where a map counts 1.
 constexpr int kLoadCost = 4;
@@ -31,7 +32,7 @@ struct Reader {
 };
 
 struct Facts {
-  std::vector<Reader> readers;  // those that load it
+  SmallVector<Reader, 2> readers;  // those that load it
   bool is_output = false;
   int repeated_cost = kMostRepeatedCost + 1;
   int users = 0;
@@ -99,9 +100,10 @@ class Fuser {
       return;
     }
 
-    std::vector<Reader>& readers = facts_[node.id].readers;
+    auto& readers = facts_[node.id].readers;
     if (!facts_[node.id].is_output && !has_needed_extra(node) && is_worth_inlining(node)) {
-      std::erase_if(readers, [&](const Reader& reader) { return absorb(reader); });
+      const auto is_absorbed = [&](const Reader& reader) { return absorb(reader); };
+      readers.erase(std::ranges::remove_if(readers, is_absorbed).begin(), readers.end());
       if (readers.empty()) return;
     }
     const bool is_stored = is_needed(node);
@@ -139,7 +141,9 @@ class Fuser {
   }
 
   Step& new_step(const Node& node, const Shape& sizes) {
-    return steps_.emplace_front(Step{node.id, Site(sizes)});
+    Step& step = steps_.emplace_front(node.id, Site(sizes));
+    step.site.uses.reserve(kUsualUses);
+    return step;
   }
 
   // A step that puts one of a node's inputs in a region of `target`, displaced by those after it.
@@ -168,7 +172,7 @@ class Fuser {
     for (std::int64_t dim = 0; dim < site.rank(); ++dim) {
       if (site.sizes[dim] == 1) at.strides[dim] = 0;
     }
-    std::vector<Reader>& readers = facts_[node.id].readers;
+    auto& readers = facts_[node.id].readers;
     for (const Reader& reader : readers) {
       const bool is_same = reader.site == &site && reader.get().at == at;
       if (is_same && state == State::Loaded && reader.get().state == state) return reader.use;

@@ -169,6 +169,7 @@ BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> w
     : axis_count(static_cast<int>(axes.size())), accessors(std::move(wanted)), values(body.values) {
   Binder binder(body, axes, accessors, words);
   const std::vector<bool> used = body.used_operands();
+  operands.reserve(used.size());
   for (int i = 0; i < std::ssize(used); ++i) {
     if (used[i]) operands.push_back(binder.bind(body.operands[i], i));
   }

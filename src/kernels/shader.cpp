@@ -82,6 +82,7 @@ Shader::Shader(Launches& launches, std::string_view path, int threads)
       words_(launch_, launches.bake_sizes),
       variant_(std::make_shared<Variant>(Variant{path, launches.capabilities, threads})) {
   key_ << path << threads;
+  variant_->bodies.reserve(5);  // growing would copy them
 }
 
 void Shader::define(std::string_view name, std::int64_t value) {
