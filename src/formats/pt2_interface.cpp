@@ -187,16 +187,36 @@ struct Leaves {
   }
 };
 
+// Stands in for a condition that we cannot read: the sizes that it names must be as they were
+// traced.
+void pin_sizes(std::string_view guard, const Leaves& inputs, std::vector<Condition>& conditions) {
+  for (const auto& [source, place] : inputs.places) {
+    if (guard.find(source) == std::string_view::npos) continue;
+    const Port& port = inputs.ports[place.input];
+    const SizeRule& rule = place.dim ? port.sizes[*place.dim] : *port.number;
+    const std::optional<Formula> pin =
+        rule.example ? Formula::parse(fmt::format("{} == {}", source, *rule.example))
+                     : std::nullopt;
+    check(pin && pin->names().size() == 1, Fault::Unsupported, "cannot check the condition {}",
+          guard);
+    conditions.push_back({*pin, {place}});
+  }
+}
+
 // Leaves out those on anything but the inputs' sizes, such as on strides, which we arrange.
-std::vector<Condition> read_conditions(const Json& guards,
-                                       const std::map<std::string, Place>& places) {
+std::vector<Condition> read_conditions(const Json& guards, const Leaves& inputs) {
   std::vector<Condition> conditions;
   for (const Json& guard : guards.items()) {
-    const std::optional<Formula> formula = Formula::parse(guard.string());
-    if (!formula) continue;
+    const std::string_view text = guard.string();
+    if (text.find(".stride()") != std::string_view::npos) continue;
+    const std::optional<Formula> formula = Formula::parse(text);
+    if (!formula) {
+      pin_sizes(text, inputs, conditions);
+      continue;
+    }
     Condition condition{*formula};
     for (const std::string& name : formula->names()) {
-      if (places.contains(name)) condition.places.push_back(places.at(name));
+      if (inputs.places.contains(name)) condition.places.push_back(inputs.places.at(name));
     }
     if (condition.places.size() == formula->names().size())
       conditions.push_back(std::move(condition));
@@ -219,7 +239,7 @@ Interface read_interface(const Json& program, const std::vector<Json>& inputs,
   Leaves returned{program, outputs, interface.outputs};
   returned.fill_all(interface.result, {interface.result.kind == Kind::Dict ? "" : "output"});
   if (const auto guards = program.find("guards_code")) {
-    interface.conditions = read_conditions(*guards, taken.places);
+    interface.conditions = read_conditions(*guards, taken);
   }
   return interface;
 }

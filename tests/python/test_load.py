@@ -276,6 +276,17 @@ def test_a_size_that_would_take_another_branch_is_refused(load, monkeypatch):
     assert (run(zeros(6, 5)) == -1).all()
 
 
+@pytest.mark.parametrize("is_odd", [lambda n: n & 1, lambda n: round(n / 5) % 2])
+def test_a_condition_that_cannot_be_read_holds_its_sizes_to_the_traced_ones(load, is_odd):
+    def function(x):
+        return x + 1 if is_odd(x.shape[0]) else x - 1
+
+    run = load(function, (torch.zeros(5, 7),), dynamic_shapes=[{0: ANY, 1: ANY}])
+    assert (run(zeros(5, 3)) == 1).all()
+    with pytest.raises(ValueError, match=r"on the condition .* input 'x' is 10"):
+        run(zeros(10, 7))
+
+
 def test_every_lacking_op_is_named_at_once(load):
     def function(x):
         with torch.no_grad():
