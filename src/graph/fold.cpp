@@ -18,12 +18,10 @@ constexpr std::int64_t kVaries = -1;
 
 std::vector<std::int64_t> weight_bytes(const Graph& graph) {
   std::vector<std::int64_t> bytes(graph.nodes().size());
-  std::vector<bool> is_written(bytes.size());
-  for (const Node* write : graph.writes()) is_written[write->as<Write>()->target->id] = true;
   for (const Node& node : graph.nodes()) {
     std::int64_t& total = bytes[node.id];
     if (const auto* input = node.as<Input>()) {
-      total = input->is_steady && !is_written[node.id] ? bytes_of(node) : kVaries;
+      total = input->is_steady && !graph.is_written(node) ? bytes_of(node) : kVaries;
     }
     const auto* kernel = node.as<Kernel>();
     if (node.as<Parameter>() || node.as<Write>() || node.as<Extra>() || (kernel && kernel->extra)) {

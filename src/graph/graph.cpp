@@ -87,6 +87,11 @@ void Graph::write(const Value& target, const Value& value) {
   add(target.dtype(), Layout::contiguous(region.sizes), Write{target.node, region}, {source});
 }
 
+bool Graph::is_written(const Node& input) const {
+  return std::ranges::any_of(
+      writes_, [&](const Node* write) { return write->as<Write>()->target == &input; });
+}
+
 Scalar Graph::read_back(const Value& value) {
   if (!answer) throw ReadBack{value};  // NOLINT(bugprone-std-exception-baseclass): not an error
   return *std::exchange(answer, std::nullopt);

@@ -198,6 +198,7 @@ class Graph {
   const std::vector<const Node*>& inputs() const { return inputs_; }
   const std::vector<const Node*>& outputs() const { return outputs_; }
   const std::vector<const Node*>& writes() const { return writes_; }
+  bool is_written(const Node& input) const;
   const std::vector<RangeCheck>& range_checks() const { return range_checks_; }
 
   // Set by whoever lowers.

@@ -28,11 +28,6 @@ bool copies_in_step(const Step& step) {
          is_in_step(step.site, source_of(step), step.site, target_of(step));
 }
 
-bool is_written(const Graph& graph, const Node& input) {
-  return std::ranges::any_of(
-      graph.writes(), [&](const Node* write) { return write->as<Write>()->target == &input; });
-}
-
 }  // namespace
 
 Storage::Storage(const Graph& graph, std::deque<Step>& steps, kernels::Launches& launches)
@@ -100,7 +95,7 @@ bool Storage::can_share(const Graph& graph, const std::deque<Step>& steps, std::
     return std::ranges::count(graph.outputs(), &node);
   };
   if (is_output(old)) return false;
-  if (home(old).as<Input>() && (is_output(assembly) || !is_written(graph, home(old)))) return false;
+  if (home(old).as<Input>() && (is_output(assembly) || !graph.is_written(home(old)))) return false;
 
   const Step* piece = copy + 1 < steps.size() && steps[copy + 1].position == assembly.id
                           ? &steps[copy + 1]

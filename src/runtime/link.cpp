@@ -134,12 +134,6 @@ std::vector<Statement> link(const Program& program) {
   return statements;
 }
 
-Statement make_statement(std::string_view op, std::vector<Term> arguments,
-                         std::vector<Ref> results) {
-  return {std::string(op), find_operator(op),    nullptr,
-          false,           std::move(arguments), std::move(results)};
-}
-
 void for_each_ref(const Term& term, const std::function<void(Ref)>& visit) {
   if (const auto* ref = std::get_if<Ref>(&term.held)) visit(*ref);
   if (const auto* list = std::get_if<std::vector<Term>>(&term.held)) {

@@ -23,10 +23,6 @@ struct Statement {
 // Throws Fault::Unsupported with every op that is lacking, or else the first other fault.
 std::vector<Statement> link(const Program& program);
 
-// One statement of a registered operator, with all its arguments.
-Statement make_statement(std::string_view op, std::vector<Term> arguments,
-                         std::vector<Ref> results);
-
 void for_each_ref(const Term& term, const std::function<void(Ref)>& visit);
 
 }  // namespace pumice::runtime
