@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.h"
+
 namespace pumice {
 namespace {
 
@@ -11,7 +13,7 @@ struct Traits {
   int size;
 };
 
-constexpr std::array<Traits, 10> kTraits{{
+constexpr std::array<Traits, 11> kTraits{{
     {"bool", 1},
     {"uint8", 1},
     {"int8", 1},
@@ -22,6 +24,7 @@ constexpr std::array<Traits, 10> kTraits{{
     {"bfloat16", 2},
     {"float32", 4},
     {"float64", 8},
+    {"complex64", 8},
 }};
 
 }  // namespace
@@ -34,6 +37,8 @@ DType promote(DType a, DType b) {
   const auto [low, high] = std::minmax(a, b);
   if (low == DType::UInt8 && high == DType::Int8) return DType::Int16;
   if (low == DType::Float16 && high == DType::BFloat16) return DType::Float32;
+  check(low != DType::Float64 || !is_complex(high), Fault::Unsupported,
+        "complex128 has no kernels");
   return high;
 }
 

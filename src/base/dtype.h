@@ -18,17 +18,20 @@ enum class DType : std::uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Complex64,
 };
 
-enum class Category : std::uint8_t { Bool, Integer, Floating };
+enum class Category : std::uint8_t { Bool, Integer, Floating, Complex };
 
 constexpr Category category(DType dtype) {
   if (dtype == DType::Bool) return Category::Bool;
+  if (dtype == DType::Complex64) return Category::Complex;
   return dtype <= DType::Int64 ? Category::Integer : Category::Floating;
 }
 
 constexpr bool is_floating(DType dtype) { return category(dtype) == Category::Floating; }
 constexpr bool is_integer(DType dtype) { return category(dtype) == Category::Integer; }
+constexpr bool is_complex(DType dtype) { return category(dtype) == Category::Complex; }
 
 // Bytes an element.
 int size_of(DType dtype);

@@ -26,6 +26,12 @@ double greatest_finite(DType dtype) {
   }
 }
 
+Scalar Scalar::complex(float real, float imaginary) {
+  Scalar number;
+  number.value_ = Complex{real, imaginary};
+  return number;
+}
+
 Scalar Scalar::lowest(DType dtype) {
   if (is_floating(dtype)) return -kInfinity;
   if (dtype == DType::Bool) return false;
@@ -41,18 +47,23 @@ Scalar Scalar::highest(DType dtype) {
 
 DType Scalar::dtype() const {
   if (std::holds_alternative<double>(value_)) return DType::Float64;
+  if (std::holds_alternative<Complex>(value_)) return DType::Complex64;
   return std::holds_alternative<bool>(value_) ? DType::Bool : DType::Int64;
 }
 
 double Scalar::to_double() const {
-  return std::visit([](auto value) { return static_cast<double>(value); }, value_);
+  if (const auto* real = std::get_if<double>(&value_)) return *real;
+  return static_cast<double>(to_int());
 }
 
 std::int64_t Scalar::to_int() const {
-  if (dtype() == DType::Float64 && !(std::abs(to_double()) < 0x1p63)) {
-    return std::numeric_limits<std::int64_t>::min();
+  if (const auto* whole = std::get_if<std::int64_t>(&value_)) return *whole;
+  if (const auto* real = std::get_if<double>(&value_)) {
+    return std::abs(*real) < 0x1p63 ? static_cast<std::int64_t>(*real)
+                                    : std::numeric_limits<std::int64_t>::min();
   }
-  return std::visit([](auto value) { return static_cast<std::int64_t>(value); }, value_);
+  check(!is_complex(dtype()), Fault::Unsupported, "the number is complex");
+  return std::get<bool>(value_) ? 1 : 0;
 }
 
 std::uint64_t Scalar::bits(DType dtype) const {
@@ -64,15 +75,21 @@ std::uint64_t Scalar::bits(DType dtype) const {
     case DType::Int64:
       return static_cast<std::uint64_t>(to_int());
     case DType::Float32:
-      return std::visit(
-          [](auto value) { return std::bit_cast<std::uint32_t>(static_cast<float>(value)); },
-          value_);
+      return std::bit_cast<std::uint32_t>(this->dtype() == DType::Int64
+                                              ? static_cast<float>(to_int())
+                                              : static_cast<float>(to_double()));
+    case DType::Complex64:
+      if (const auto* parts = std::get_if<Complex>(&value_)) {
+        return std::bit_cast<std::uint64_t>(*parts);
+      }
+      return bits(DType::Float32);
     default:
       return std::bit_cast<std::uint64_t>(to_double());
   }
 }
 
 void Scalar::check_fits(DType dtype) const {
+  if (is_complex(dtype)) return;
   const double value = to_double();
   bool fits = true;
   if (is_floating(dtype)) {

@@ -105,7 +105,7 @@ Expr Expr::argument(int index, DType dtype) {
   };
   // Arguments are half of all the nodes that planning makes, and the same few recur.
   constexpr int kKept = 32;
-  thread_local std::array<std::array<Expr, kKept>, static_cast<int>(DType::Float64) + 1> kept;
+  thread_local std::array<std::array<Expr, kKept>, static_cast<int>(DType::Complex64) + 1> kept;
   if (index >= kKept) return make_argument();
   Expr& argument = kept[static_cast<int>(dtype)][index];
   if (!argument.node_) argument = make_argument();
