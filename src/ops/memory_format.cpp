@@ -35,4 +35,9 @@ Value copy_as(const Value& x, MemoryFormat format) {
   return format == MemoryFormat::Preserve ? copy(x) : copy(x, order_of(format, x.rank()));
 }
 
+Value in_format_of(const Value& input, const Value& result) {
+  return is_channels_last(input.layout) ? arranged(result, channels_last_order(input.rank()))
+                                        : contiguous(result);
+}
+
 }  // namespace pumice::ops

@@ -17,4 +17,7 @@ Dims order_of(MemoryFormat format, std::int64_t rank);
 // A copy in a memory format. Preserve keeps the order of the dims.
 Value copy_as(const Value& x, MemoryFormat format);
 
+// Channels-last if the input's strides suggest it, and otherwise row-major.
+Value in_format_of(const Value& input, const Value& result);
+
 }  // namespace pumice::ops

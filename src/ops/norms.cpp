@@ -64,12 +64,6 @@ Values layer_norm(const Value& input, const Shape& shape, const OptionalValue& w
   return {contiguous(cast(result, input.dtype())), x.moments.mean, x.inverse_deviation};
 }
 
-// Channels-last if the input's strides suggest it, and otherwise row-major.
-Value in_format_of(const Value& input, const Value& result) {
-  return is_channels_last(input.layout) ? arranged(result, channels_last_order(input.rank()))
-                                        : contiguous(result);
-}
-
 Values group_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,
                   std::int64_t batch, std::int64_t channels, std::int64_t area, std::int64_t groups,
                   double eps) {
