@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/matvec.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -29,6 +31,10 @@ struct Reader {
 
   Use& get() const { return site->uses[use]; }
   bool is_in_stores() const { return site == &step->site; }
+  // Whether it is in rows that a matvec computes for itself.
+  bool is_in_rows() const {
+    return !is_in_stores() && site == &step->inputs[0] && computes_its_rows(*step->kernels[0]);
+  }
 };
 
 struct Facts {
@@ -36,8 +42,9 @@ struct Facts {
   bool is_output = false;
   int repeated_cost = kMostRepeatedCost + 1;
   int users = 0;
-  bool follows_kernel = false;  // it is a primitive, or could be part of the epilogue of one
-  std::int64_t row_length = 0;  // of the reduction whose results it transforms
+  const Node* kernel = nullptr;  // the primitive that it is, or whose epilogue it could be part of
+  int depth = 0;                 // the most primitives on a path to it
+  std::int64_t row_length = 0;   // of the reduction whose results it transforms
 };
 
 class Fuser {
@@ -60,7 +67,12 @@ class Fuser {
     if (const auto* reduce = node.as<Reduce>()) {
       facts.row_length = numel(pick(node.inputs[0].sizes(), reduce->dims));
     }
-    facts.follows_kernel = node.as<Kernel>() && !node.as<Kernel>()->extra;
+    for (const Value& input : node.inputs) {
+      facts.depth =
+          std::max(facts.depth, facts_[input.node->id].depth + (node.as<Kernel>() ? 1 : 0));
+    }
+    if (const auto* extra = node.as<Extra>()) facts.depth = facts_[extra->of->id].depth;
+    if (node.as<Kernel>() && !node.as<Kernel>()->extra) facts.kernel = &node;
     if (!node.as<Map>()) return;
     int cost = 1;
     for (const Value& input : node.inputs) {
@@ -68,8 +80,9 @@ class Fuser {
       cost += source.repeated_cost;
       if (input.node->layout.numel() == node.layout.numel()) {
         facts.row_length = std::max(facts.row_length, source.row_length);
-        facts.follows_kernel |=
-            source.follows_kernel && source.users == 1 && input.layout.is_dense();
+        if (source.kernel && source.users == 1 && input.layout.is_dense()) {
+          facts.kernel = source.kernel;
+        }
       }
     }
     facts.repeated_cost = std::min(cost, facts.repeated_cost);
@@ -101,10 +114,16 @@ class Fuser {
     }
 
     auto& readers = facts_[node.id].readers;
-    if (!facts_[node.id].is_output && !has_needed_extra(node) && is_worth_inlining(node)) {
-      const auto is_absorbed = [&](const Reader& reader) { return absorb(reader); };
+    const auto absorb_where = [&](const auto& is_wanted) {
+      const auto is_absorbed = [&](const Reader& r) { return is_wanted(r) && absorb(r); };
       readers.erase(std::ranges::remove_if(readers, is_absorbed).begin(), readers.end());
-      if (readers.empty()) return;
+    };
+    if (passes_.fusion && !readers.empty()) {
+      absorb_where([&](const Reader& r) { return r.is_in_rows() && belongs_in_rows(node, r); });
+      if (!facts_[node.id].is_output && !has_needed_extra(node)) {
+        if (is_worth_inlining(node)) absorb_where(std::not_fn(&Reader::is_in_rows));
+        if (readers.empty()) return;
+      }
     }
     const bool is_stored = is_needed(node);
     std::optional<Reader> host = find_host(node);
@@ -117,11 +136,21 @@ class Fuser {
     if (is_stored) store(*host->site, node, host->get().at, host->use);
   }
 
+  bool is_cheap(const Node& node) const {
+    return is_widening(node) || facts_[node.id].repeated_cost <= kMostRepeatedCost;
+  }
+
+  // A matvec computes what it would otherwise wait for, even if another kernel computes it too.
+  // That leaves out an epilogue, and whatever is ready a primitive earlier.
+  bool belongs_in_rows(const Node& node, const Reader& reader) const {
+    const Facts& facts = facts_[node.id];
+    return is_cheap(node) || (facts.kernel == nullptr &&
+                              facts.depth + 1 == facts_[reader.step->kernels[0]->id].depth);
+  }
+
   bool is_worth_inlining(const Node& node) const {
     const Facts& facts = facts_[node.id];
-    if (!passes_.fusion || facts.readers.empty()) return false;
-    if (facts.readers.size() == 1 || is_widening(node) || facts.repeated_cost <= kMostRepeatedCost)
-      return true;
+    if (facts.readers.size() <= 1 || is_cheap(node)) return true;
     // Twice in one kernel is how a rotation reads its two halves.
     return node.as<Map>() && facts.readers.size() == 2 &&
            facts.readers[0].site == facts.readers[1].site;
@@ -186,20 +215,22 @@ class Fuser {
   bool absorb(const Reader& reader) {
     const Node& node = *reader.get().node;
     if (reader.get().state == State::Indexed || reader.site->uses.size() > kMostUses) return false;
+    const Step& step = *reader.step;
     if (node.as<Map>() || node.as<Gather>()) {
       // A primitive that cannot join this kernel should round its own results before it stores
       // them.
-      const bool is_taken = reader.step->primitive != nullptr || !reader.step->reductions.empty();
-      if (is_taken && facts_[node.id].follows_kernel && node.dtype != widened(node.dtype))
+      const Node* kernel = facts_[node.id].kernel;
+      const bool is_taken = step.primitive != nullptr || !step.reductions.empty();
+      if (is_taken && kernel && !is_twin(reader, *kernel) && node.dtype != widened(node.dtype)) {
         return false;
-      return (reader.is_in_stores() || reader.step->primitive->fuses_inputs()) &&
+      }
+      return (reader.is_in_stores() || reader.is_in_rows() || step.primitive->fuses_inputs()) &&
              absorb_map(reader, node);
     }
-    const Step& step = *reader.step;
-    if (!reader.is_in_stores() || step.primitive != nullptr || step.scatters ||
-        reader.get().is_index) {
-      return false;
-    }
+    if (step.scatters || reader.get().is_index) return false;
+    if (reader.is_in_rows()) return node.as<Reduce>() && absorb_row_sum(reader, node);
+    if (is_twin(reader, node)) return absorb_twin(reader, node);
+    if (!reader.is_in_stores() || step.primitive != nullptr) return false;
     return node.as<Reduce>() ? absorb_reduce(reader, node) : absorb_kernel(reader, node);
   }
 
@@ -237,23 +268,54 @@ class Fuser {
     return step.has_rows = true;
   }
 
+  // The modes that lead from a reduction's rows, or from its columns, into its input.
+  static Modes modes_of(const Node& reduction, std::int64_t origin) {
+    const Layout& input = reduction.inputs[0].layout;
+    const Dims& dims = reduction.as<Reduce>()->dims;
+    return collapse(input.sizes, input.strides,
+                    origin == kColumn ? dims : other_dims(dims, input.rank()));
+  }
+
   bool absorb_reduce(const Reader& reader, const Node& node) {
     Step& step = *reader.step;
     Site& site = step.site;
-    const Reduce& reduce = *node.as<Reduce>();
-    const Layout& input = node.inputs[0].layout;
-    const std::int64_t length = facts_[node.id].row_length;
-    const Modes rows = collapse(input.sizes, input.strides, other_dims(reduce.dims, input.rank()));
-    Modes modes = collapse(input.sizes, input.strides, reduce.dims);
-
-    if (!site.compose(reader.get().at, rows, 0)) return false;
+    if (!site.compose(reader.get().at, modes_of(node, kRow), 0)) return false;
     if (!step.has_rows && site.still_dims(reader.use).empty()) {
+      const Modes modes = modes_of(node, kColumn);
       Shape columns;
       for (const Mode& mode : std::views::reverse(modes)) columns.push_back(mode.size);
       site.extend(columns, kColumn);
     }
+    if (!claim_columns(step, site.still_dims(reader.use), facts_[node.id].row_length) ||
+        !add_reduction(reader, node)) {
+      return false;
+    }
+    step.reductions.insert(step.reductions.begin(), node.as<Reduce>()->reduction);
+    return true;
+  }
+
+  // A matvec takes only float32 sums along the whole of its rows.
+  bool absorb_row_sum(const Reader& reader, const Node& node) {
+    Site& site = *reader.site;
+    const Value& rows = reader.step->kernels[0]->inputs[0];
+    if (node.as<Reduce>()->reduction != kernels::Reduction::Sum || node.dtype != DType::Float32 ||
+        facts_[node.id].row_length != rows.size(-1) ||
+        !site.compose(reader.get().at, modes_of(node, kRow), 0)) {
+      return false;
+    }
     const Dims columns = site.still_dims(reader.use);
-    if (!claim_columns(step, columns, length)) return false;
+    const auto is_along_row = [&](std::int64_t dim) {
+      return site.origins[dim] == rows.rank() - 1;
+    };
+    return numel(pick(site.sizes, columns)) == rows.size(-1) &&
+           std::ranges::all_of(columns, is_along_row) && add_reduction(reader, node);
+  }
+
+  // Makes a reduction the first result of a site, whose columns are where the reader stands still.
+  bool add_reduction(const Reader& reader, const Node& node) {
+    Site& site = *reader.site;
+    const std::int64_t length = facts_[node.id].row_length;
+    const Dims columns = site.still_dims(reader.use);
 
     // Number the input's elements row by row, and follow that numbering into the input.
     Placement numbered = reader.get().at;
@@ -261,14 +323,14 @@ class Fuser {
     for (std::int64_t& stride : numbered.strides) stride *= length;
     const Strides along_row = Layout::contiguous(pick(site.sizes, columns)).strides;
     for (std::size_t i = 0; i < columns.size(); ++i) numbered.strides[columns[i]] = along_row[i];
-    modes.insert(modes.end(), rows.begin(), rows.end());
-    const std::optional<Placement> at = site.compose(numbered, modes, input.offset);
+    Modes modes = modes_of(node, kColumn);
+    for (const Mode& mode : modes_of(node, kRow)) modes.push_back(mode);
+    const std::optional<Placement> at = site.compose(numbered, modes, node.inputs[0].layout.offset);
     if (!at) return false;
 
     // Nodes arrive last first, and a value may only use earlier results.
     for (Use& use : site.uses) ++use.result;
-    site.values.insert(site.values.begin(), read(step, site, *node.inputs[0].node, *at));
-    step.reductions.insert(step.reductions.begin(), reduce.reduction);
+    site.values.insert(site.values.begin(), read(*reader.step, site, *node.inputs[0].node, *at));
     reader.get().state = State::Result;
     reader.get().result = 0;
     return true;
@@ -283,16 +345,35 @@ class Fuser {
       return false;
     reader.get().state = State::Result;
     step.primitive = node.as<Kernel>()->primitive.get();
-
-    for (const Value& input : node.inputs) {
-      Site& site = step.inputs.emplace_back(input.sizes());
-      site.values.push_back(read(step, site, input));
-    }
+    step.kernels.push_back(&node);
+    for (const Value& input : node.inputs) add_input(step, input);
     if (const Node* extra = node.as<Kernel>()->extra) {
       Site& site = step.extra.emplace(extra->layout.sizes);
       site.uses.push_back({extra, {extra->layout.strides}, State::Result});
       if (is_needed(*extra)) store(site, *extra, site.uses[0].at, 0);
     }
+    return true;
+  }
+
+  void add_input(Step& step, const Value& input) {
+    Site& site = step.inputs.emplace_back(input.sizes());
+    site.values.push_back(read(step, site, input));
+  }
+
+  static bool is_twin(const Reader& reader, const Node& kernel) {
+    const auto& kernels = reader.step->kernels;
+    return reader.is_in_stores() && kernels.size() == 1 && are_twins(*kernels[0], kernel);
+  }
+
+  // Gives a primitive a second result, if the epilogue reads the two at the same places.
+  bool absorb_twin(const Reader& reader, const Node& node) {
+    Step& step = *reader.step;
+    const Use& first = *std::ranges::find(step.site.uses, State::Result, &Use::state);
+    if (first.at != reader.get().at) return false;
+    reader.get().state = State::Result;
+    reader.get().result = 1;
+    step.kernels.push_back(&node);
+    for (const Value& input : node.inputs | std::views::drop(1)) add_input(step, input);
     return true;
   }
 

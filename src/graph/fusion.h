@@ -20,6 +20,8 @@ struct Step {
   const Primitive* primitive = nullptr;
   std::deque<Site> inputs{};  // of the primitive
   std::optional<Site> extra{};
+  // The primitive's node, and a second whose elements are result 1, as matvec.h allows.
+  SmallVector<const Node*, 2> kernels{};
 };
 
 // The steps that compute the graph's outputs and writes, in an order in which they can run.

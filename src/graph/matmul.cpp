@@ -1,6 +1,7 @@
 #include "graph/matmul.h"
 
 #include "graph/builder.h"
+#include "graph/matvec.h"
 #include "kernels/matmul/matmul.h"
 
 namespace pumice::graph {
@@ -37,6 +38,7 @@ Value matmul(const Value& a, const Value& b) {
   const auto factor = [&](const Value& x) {
     return expand(as_factor(x), matrices(batch, x.size(-2), x.size(-1)));
   };
+  if (std::optional<Value> thin = thin_product(factor(a), factor(b))) return *thin;
   return kernel(std::make_shared<Matmul>(),
                 {factor(a), factor(transpose_last(packed(transpose_last(b), all_dims(b.rank()))))},
                 dtype, Layout::contiguous(sizes));

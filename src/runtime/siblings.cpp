@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "kernels/matvec/matvec.h"
 #include "ops/linear.h"
 #include "ops/rearrange.h"
 
@@ -23,13 +24,14 @@ struct Linear {
   Term bias;
 };
 
-// Layers stay apart if they turn out not to match, or their weights are not folded.
+// Layers stay apart if they turn out not to match, or their weights are not folded. So do those
+// with few rows, whose launches overlap as they are, and so need no second copy of the weights.
 Values joined_linear(const Value& input, const Values& weights,
                      const std::vector<std::optional<Value>>& biases) {
   const auto matches = [&](std::size_t i) {
     const Value& weight = weights[i];
     return weight.node->is_steady && weight.rank() == 2 && weight.dtype() == input.dtype() &&
-           weight.size(1) == input.size(-1) &&
+           weight.size(1) == input.size(-1) && input.numel() > kernels::kFewRows * input.size(-1) &&
            (!biases[i] ||
             (biases[i]->dtype() == input.dtype() && biases[i]->sizes() == Shape{weight.size(0)}));
   };

@@ -50,11 +50,10 @@ Product product(Launches& launches, DType dtype, std::int64_t size, const Dims& 
       Body::writing(sizes, matrix(launches, dtype, sizes, result_order).operands[0]));
 }
 
-TEST(Matmul, ChoosesTheAlgorithmByRowsDtypeAndDevice) {
+TEST(Matmul, ChoosesTheAlgorithmByDtypeAndDevice) {
   const auto algorithm = [](DType dtype, std::int64_t m, const gpu::Capabilities& capabilities) {
     return choose_tiling({.dtype = dtype, .m = m, .n = 4096, .k = 4096}, capabilities).algorithm;
   };
-  EXPECT_EQ(algorithm(Float16, 1, large_gpu()), Algorithm::Vector);
   EXPECT_EQ(algorithm(Float16, 512, large_gpu()), Algorithm::Cooperative);
   EXPECT_EQ(algorithm(Float32, 512, large_gpu()), Algorithm::Registers);
   EXPECT_EQ(algorithm(Float16, 512, kBaseline), Algorithm::Registers);

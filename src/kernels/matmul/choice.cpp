@@ -41,18 +41,6 @@ constexpr auto kNarrowTilings = std::to_array<Tiling>({
     {Cooperative, 32, 32, 32, 2, 2, 2},
 });
 
-Tiling vector_tiling(const Problem& problem, const Capabilities& capabilities) {
-  const int vector = vector_length(problem.dtype);
-  const int rows = problem.m == 1 ? 1 : 4;
-  const int threads =
-      std::min({256, capabilities.max_threads, capabilities.shared_bytes / (rows * 32)});
-  const Fetch& fetch = problem.fetches[1];
-  const int slices = fetch.threads_along_k ? 32 : threads / (fetch.along_k ? 32 : 8);
-  const int workers = threads / slices;
-  if (!fetch.along_k) return {Vector, rows, workers * vector, slices * vector, 1, workers, slices};
-  return {Vector, rows, rows == 1 ? workers : 2 * workers, slices * vector * 4, 1, workers, slices};
-}
-
 std::int64_t tile_count(const Problem& problem, const Tiling& tiling) {
   return problem.batch * ceil_div(problem.m, tiling.m) * ceil_div(problem.n, tiling.n);
 }
@@ -120,8 +108,7 @@ std::vector<Tiling> candidate_tilings(const Problem& problem, const Capabilities
       }
     }
   };
-  if (problem.m <= kFewRows) offer(std::array{vector_tiling(problem, capabilities)});
-  if (tilings.empty()) offer(kCooperativeTilings);
+  offer(kCooperativeTilings);
   if (tilings.empty()) offer(kNarrowTilings);
   if (tilings.empty()) offer(kRegisterTilings);
   return tilings;

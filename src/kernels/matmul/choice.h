@@ -7,9 +7,6 @@
 
 namespace pumice::kernels {
 
-// The most rows for which the vector kernel is used.
-inline constexpr int kFewRows = 8;
-
 // Never empty. The device can run each.
 std::vector<Tiling> candidate_tilings(const Problem& problem,
                                       const gpu::Capabilities& capabilities);

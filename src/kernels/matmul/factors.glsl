@@ -1,8 +1,7 @@
 // What every product kernel starts from: its workgroup's tile, and the chunks of its factors.
 //
 // Functions take the `side` of a factor, which is a constant once they are inlined. A factor's
-// outer axis is the result's rows for A and its columns for B. A kernel that uses its chunks at
-// once defines BRANCH_FREE: padding is then loaded and masked, so that no load waits for another.
+// outer axis is the result's rows for A and its columns for B.
 #include "kernels/matmul/element.glsl"
 
 const int A = 0;
@@ -58,14 +57,9 @@ uint step_start(uint k) { return WHOLE_STEPS ? min(k, k_end - TILE_K) : k; }
 uvec4 fetch_padded(int side, uint outer, uint k) {
   const uint width = WHOLE[side] && !ALONG_K[side] ? VECTOR : 1;
   const uint inside = min(corner[side] + outer, uvec2(rows, columns)[side] - width);
-#ifdef BRANCH_FREE
-  const uint last = k_end - (WHOLE[side] && ALONG_K[side] ? VECTOR : 1);
-  return fetch_piece(side, inside, min(k, last)) & (k < k_end ? ~0u : 0u);
-#else
   uvec4 piece = uvec4(0);
   if (WHOLE_STEPS || k < k_end) piece = fetch_piece(side, inside, k);
   return piece;
-#endif
 }
 
 // The chunk that starts at `outer` in the tile.

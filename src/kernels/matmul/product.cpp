@@ -27,8 +27,7 @@ std::int64_t pitch(const Body& body, const Operand& operand, const Dims& axis) {
   return moves ? std::abs(modes[0].stride) : std::numeric_limits<std::int64_t>::max();
 }
 
-// `thin` asks for chunks along K, as the vector kernel needs of its few rows.
-Fetch choose_fetch(const Factor& factor, bool thin) {
+Fetch choose_fetch(const Factor& factor) {
   const auto& [body, axes, define_patches] = factor;
   const Operand& source = body.operands[0];
   const int vector = vector_length(dtype_of(factor));
@@ -40,7 +39,7 @@ Fetch choose_fetch(const Factor& factor, bool thin) {
   if (pitch(body, source, axes[kInnerAxis]) <= pitch(body, source, outer)) {
     return {.along_k = true, .threads_along_k = true, .whole = is_packed(kInnerAxis)};
   }
-  if (!thin && !define_patches && is_packed(kOuterAxis)) return {.whole = true};
+  if (!define_patches && is_packed(kOuterAxis)) return {.whole = true};
   // Single loads coalesce when neighbouring threads take neighbouring elements.
   return {.along_k = true, .whole = divides(kInnerAxis)};
 }
@@ -74,13 +73,11 @@ void bind_result(Shader& shader, const Body& body, Axes axes, int width) {
 }
 
 std::string_view template_of(Algorithm algorithm) {
-  if (algorithm == Algorithm::Vector) return "kernels/matmul/vector.glsl";
   if (algorithm == Algorithm::Registers) return "kernels/matmul/registers.glsl";
   return "kernels/matmul/cooperative.glsl";
 }
 
 int result_width(const Problem& problem, const Tiling& tiling) {
-  if (tiling.algorithm == Algorithm::Vector) return 1;
   // Narrower vectors share the adding of slices among more threads.
   const bool is_wide =
       tiling.algorithm == Algorithm::Cooperative && tiling.slices == 1 && problem.n % 8 == 0;
@@ -174,14 +171,9 @@ Product oriented(Product product) {
   const Body& result = product.result;
   Dims& rows = product.result_axes[kRowAxis];
   Dims& columns = product.result_axes[kColumnAxis];
-  const std::int64_t m = result.extent(rows);
-  const std::int64_t n = result.extent(columns);
   const Operand& target = result.stores[0].target;
-  // Kernels store along rows, and the vector kernel wants the thin factor first.
-  const bool swaps = std::min(m, n) <= kFewRows
-                         ? n < m
-                         : pitch(result, target, rows) < pitch(result, target, columns);
-  if (swaps) {
+  // Kernels store along rows.
+  if (pitch(result, target, rows) < pitch(result, target, columns)) {
     std::swap(product.factors[0], product.factors[1]);
     std::swap(rows, columns);
   }
@@ -195,8 +187,7 @@ Problem describe(const Product& product) {
           .m = extent(kRowAxis),
           .n = extent(kColumnAxis),
           .k = product.k,
-          .fetches = {choose_fetch(product.factors[0], extent(kRowAxis) <= kFewRows),
-                      choose_fetch(product.factors[1], false)}};
+          .fetches = {choose_fetch(product.factors[0]), choose_fetch(product.factors[1])}};
 }
 
 void plan_product(Launches& launches, const Product& product, const Tiling& tiling) {

@@ -63,10 +63,8 @@ bool can_run(const Problem& problem, const Tiling& tiling, const Capabilities& c
   if (tiling.algorithm == Algorithm::Cooperative) {
     return plan_matrices(problem, tiling, capabilities).has_value();
   }
-  const int sums = tiling.algorithm == Algorithm::Vector
-                       ? tiling.slices * tiling.m * tiling.n
-                       : std::max((tiling.m + tiling.n + 8) * tiling.k,
-                                  (tiling.slices - 1) * tiling.m * tiling.n);
+  const int sums =
+      std::max((tiling.m + tiling.n + 8) * tiling.k, (tiling.slices - 1) * tiling.m * tiling.n);
   return sums * size_of(widened(problem.dtype)) <= capabilities.shared_bytes;
 }
 

@@ -31,7 +31,6 @@ struct Problem {
 };
 
 enum class Algorithm : std::uint8_t {
-  Vector,       // a few rows: factors go straight to the threads that multiply them
   Registers,    // factors go through shared memory, and each thread sums a block of results
   Cooperative,  // each subgroup sums a block of results in cooperative matrices
 };

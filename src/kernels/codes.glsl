@@ -1,0 +1,15 @@
+// The integers that quantized weights hold: signed bytes, or nibbles that are 8 too large.
+
+// Code i of a chunk, whose codes have 4 or 8 bits. Converting an integer is slow, so the code is
+// set in the mantissa of a power of two at which it counts in ones, and that is subtracted.
+float decode_code(uvec4 chunk, int i, int bits) {
+  const int kMantissaBits = 23;
+  const int in_word = i * bits % 32;
+  const int in_mantissa = in_word % (kMantissaBits / bits * bits);
+  const uint word = chunk[i * bits / 32] ^ (bits == 8 ? 0x80808080u : 0u);
+  const uint code = (word >> (in_word - in_mantissa)) & (((1u << bits) - 1) << in_mantissa);
+  const float power = float(1 << (kMantissaBits - in_mantissa));
+  precise const float value =
+      uintBitsToFloat(code | floatBitsToUint(power)) - (power + float(1 << (bits - 1)));
+  return value;
+}
