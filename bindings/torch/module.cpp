@@ -13,6 +13,7 @@
 #include "generator.h"
 #include "library.h"
 #include "operators.h"
+#include "own_operators.h"
 #include "profiler.h"
 #include "storage_ops.h"
 
@@ -24,7 +25,10 @@ void register_backend() {
   torch::Library& library = open_library("aten", c10::DispatchKey::PrivateUse1);
   register_storage_ops(library);
   register_copies(library);
-  translate_errors([&] { register_operators(library); });
+  translate_errors([] {
+    register_operators("aten");
+    register_operators("pumice");
+  });
   register_attention(library);
   register_fallback(library);
   register_autocast();
@@ -37,6 +41,7 @@ void register_backend() {
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's signature
 NB_MODULE(_torch, module) {
   using namespace pumice::aten;
+  module.def("define_own_operators", [] { translate_errors(define_own_operators); });
   module.def("register_backend", &register_backend);
   module.def("default_generator", [](int device) {
     return nanobind::steal(THPGenerator_Wrap(default_generator(device)));

@@ -37,7 +37,9 @@ class BoxedKernel : public c10::OperatorKernel {
     try {
       call(handle, *stack);
     } catch (const Error& error) {
-      if (error.fault() != Fault::Unsupported) rethrow(error);
+      const bool cpu_has_it = handle.schema().name().starts_with("aten::") ||
+                              handle.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
+      if (error.fault() != Fault::Unsupported || !cpu_has_it) rethrow(error);
       run_on_cpu(handle, stack, error.what());
     }
   }
@@ -150,9 +152,10 @@ void add_bits(Call& call, const at::Tensor& tensor, bool is_written) {
 
 }  // namespace
 
-void register_operators(torch::Library& library) {
-  torch::Library& autograd = open_library("aten", c10::DispatchKey::AutogradPrivateUse1);
-  for (const Overload& overload : find_overloads()) {
+void register_operators(const char* name_space) {
+  torch::Library& library = open_library(name_space, c10::DispatchKey::PrivateUse1);
+  torch::Library& autograd = open_library(name_space, c10::DispatchKey::AutogradPrivateUse1);
+  for (const Overload& overload : find_overloads(name_space)) {
     if (overload.replaces_composite) {
       autograd.impl(overload.name.c_str(),
                     torch::CppFunction::makeFromBoxedFunction<&compose_if_differentiated>());

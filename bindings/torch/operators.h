@@ -2,11 +2,11 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <torch/library.h>
 
 namespace pumice::aten {
 
-void register_operators(torch::Library& library);
+// Those of one namespace, whose schemas PyTorch must already have.
+void register_operators(const char* name_space);
 
 // Both on one device; any strides, broadcast and dtypes. Equal dtypes copy raw bits. Throws
 // Fault::Unsupported if the GPU cannot convert.

@@ -45,7 +45,11 @@ Role role_of(const c10::Argument& argument, bool takes_value) {
 
 // add has add_, and __lshift__ has __ilshift__.
 std::string in_place_name(const std::string& name) {
-  return "aten::" + (name.starts_with("__") ? "__i" + name.substr(2) : name + "_");
+  return name.starts_with("aten::__") ? "aten::__i" + name.substr(8) : name + "_";
+}
+
+bool returns_list(const c10::FunctionSchema& schema) {
+  return !schema.returns().empty() && schema.returns()[0].type()->kind() == c10::TypeKind::ListType;
 }
 
 // An overload serves an operator if, apart from out= tensors, it has the same arguments.
@@ -57,7 +61,7 @@ std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema
                   .op = &op,
                   .form = Form::Functional,
                   .stack_size = static_cast<int>(arguments.size()),
-                  .returns_list = functional.returns()[0].type()->kind() == c10::TypeKind::ListType,
+                  .returns_list = returns_list(functional),
                   .replaces_composite = replaces_composite(schema)};
 
   for (int i = 0; i < result.stack_size; ++i) {
@@ -93,19 +97,20 @@ std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema
 
 }  // namespace
 
-std::vector<Overload> find_overloads() {
+std::vector<Overload> find_overloads(std::string_view name_space) {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   std::multimap<std::string, c10::OperatorName> by_name;
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) by_name.emplace(name.name, name);
 
   std::vector<Overload> overloads;
   for (const auto& [full_name, op] : ops::registry().operators()) {
-    if (!op.is_eager || op.returns_view) continue;
-    const std::string name = "aten::" + op.schema.name;
+    const bool is_aten = op.schema.name.find("::") == std::string::npos;
+    const std::string name = (is_aten ? "aten::" : "") + op.schema.name;
+    if (!op.is_eager || op.returns_view || name.substr(0, name.find("::")) != name_space) continue;
     const std::size_t dot = full_name.find('.');
     const c10::OperatorHandle functional = dispatcher.findSchemaOrThrow(
         name.c_str(), dot == std::string::npos ? "" : &full_name[dot + 1]);
-    for (const std::string& sibling : {name, in_place_name(op.schema.name)}) {
+    for (const std::string& sibling : {name, in_place_name(name)}) {
       for (auto [entry, end] = by_name.equal_range(sibling); entry != end; ++entry) {
         const std::optional<c10::OperatorHandle> handle = dispatcher.findSchema(entry->second);
         if (!handle || !is_ours(*handle)) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "arguments.h"
@@ -25,6 +26,7 @@ struct Overload {
   bool replaces_composite = false;  // which must still run if a gradient is wanted
 };
 
-std::vector<Overload> find_overloads();
+// Of one namespace, such as "aten".
+std::vector<Overload> find_overloads(std::string_view name_space);
 
 }  // namespace pumice::aten

@@ -8,7 +8,7 @@ import torch
 from torch.utils.backend_registration import rename_privateuse1_backend
 from torch.utils.dlpack import DLDeviceType
 
-from pumice import _compile, _recurrent, _torch, _transformer, _vulkan
+from pumice import _compile, _ops, _recurrent, _torch, _transformer, _vulkan
 from pumice._vulkan import NAME, DeviceLike
 
 
@@ -18,6 +18,7 @@ def register() -> None:
     # PyTorch has a legacy device of the same name, which ours must shadow.
     if torch._C._dispatch_key_for_device(NAME) != "PrivateUse1":
         raise ImportError(f"torch {torch.__version__} keeps the device name {NAME!r} for itself")
+    _ops.define()
     _torch.register_backend()
     torch._register_device_module(NAME, _vulkan)
     _recurrent.register()

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from pumice import _runtime, _torch, _vulkan
-from pumice._compile_program import dense_order, is_supported, translate
+from pumice._compile_program import dense_order, is_supported, operator_of, translate
 
 _aten = torch.ops.aten
 
@@ -197,7 +197,7 @@ def _views_to_repeat(region: Collection[fx.Node]) -> set[fx.Node]:
 
 
 def _can_plan(node: fx.Node) -> bool:
-    if node.op != "call_function" or not is_supported(node.target):
+    if node.op != "call_function" or not is_supported(operator_of(node)):
         return False
     results = _tensors(node)
     operands = [tensor for source in node.all_input_nodes for tensor in _tensors(source)]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 
 from pumice import _torch
 
@@ -44,6 +45,11 @@ def is_supported(target: Any) -> bool:
     return _torch.is_supported(_name_of(target))
 
 
+def operator_of(node: fx.Node) -> Any:
+    """A functional graph wraps each op outside ATen that writes its arguments."""
+    return node.args[0] if node.target is auto_functionalized_v2 else node.target
+
+
 def translate(graph: fx.Graph, weights: Collection[int]) -> Program:
     """Every op must be supported. `weights` are positions among the inputs."""
     program = Program([], [], [])
@@ -66,10 +72,13 @@ def translate(graph: fx.Graph, weights: Collection[int]) -> Program:
         else:
             has_several = isinstance(node.meta.get("val"), list | tuple)
             count = max((user.args[1] + 1 for user in node.users), default=0) if has_several else 1
+            arguments = node.args
+            if node.target is auto_functionalized_v2:
+                arguments, count = (), len(node.meta["val"])
             results = list(itertools.islice(new_refs, count))
-            positional, named = fx.node.map_aggregate((node.args, node.kwargs), to_term)
+            positional, named = fx.node.map_aggregate((arguments, node.kwargs), to_term)
             program.instructions.append(
-                Instruction(_name_of(node.target), positional, dict(named), results)
+                Instruction(_name_of(operator_of(node)), positional, dict(named), results)
             )
             refs[node] = results if has_several else results[0]
     return program

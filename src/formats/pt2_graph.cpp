@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "base/error.h"
 #include "formats/limits.h"
@@ -101,10 +102,22 @@ bool is_plain_call(const Json& node) {
       [&](const Json& tensor) { return tensor["device"]["type"].string() == device; });
 }
 
+// A functional graph wraps each call that writes its arguments, and passes the op first.
+bool is_wrapped(const Json& node) {
+  return node["target"].string() == "torch.ops.higher_order.auto_functionalized_v2";
+}
+
+std::string op_of(const Json& node) {
+  if (!is_wrapped(node)) return op_name(node["target"].string());
+  const std::vector<Json> inputs = node["inputs"].items();
+  check(!inputs.empty(), Fault::Value, "auto_functionalized lacks its op");
+  return op_name(inputs[0]["arg"]["as_operator"].string());
+}
+
 void collect_ops(const Json& graph, int depth, std::set<std::string>& ops) {
   check(depth <= kMostNesting, Fault::Value, "graphs nest past the limit of {}", kMostNesting);
   for (const Json& node : graph["nodes"].items()) {
-    if (!is_plain_call(node)) ops.insert(op_name(node["target"].string()));
+    if (!is_plain_call(node)) ops.insert(op_of(node));
     for (const Json& input : node["inputs"].items()) {
       if (const auto inner = input["arg"].find("as_graph"))
         collect_ops((*inner)["graph"], depth + 1, ops);
@@ -117,7 +130,11 @@ void collect_ops(const Json& graph, int depth, std::set<std::string>& ops) {
 std::string op_name(std::string_view target) {
   if (target.ends_with(".default")) target.remove_suffix(std::string_view(".default").size());
   for (const std::string_view prefix : {"torch.ops.aten.", "torch.ops.", "torch._", "torch."}) {
-    if (target.starts_with(prefix)) return std::string(target.substr(prefix.size()));
+    if (!target.starts_with(prefix)) continue;
+    std::string name(target.substr(prefix.size()));
+    const std::size_t dot = name.find('.');
+    if (prefix == "torch.ops." && dot != std::string::npos) name.replace(dot, 1, "::");
+    return name;
   }
   return std::string(target.starts_with("_operator.") ? target.substr(1) : target);
 }
@@ -134,7 +151,7 @@ std::vector<Term> GraphReader::read(const Json& graph, Scope scope) {
     try {
       is_plain_call(node) ? inline_graph(node, scope) : add_instruction(node, scope);
     } catch (const Error& error) {
-      fail(error.fault(), "{}: {}", op_name(node["target"].string()), error.what());
+      fail(error.fault(), "{}: {}", op_of(node), error.what());
     }
   }
   std::vector<Term> outputs;
@@ -143,8 +160,9 @@ std::vector<Term> GraphReader::read(const Json& graph, Scope scope) {
 }
 
 void GraphReader::add_instruction(const Json& node, Scope& scope) {
-  runtime::Instruction instruction{op_name(node["target"].string())};
-  for (const Json& input : node["inputs"].items()) {
+  runtime::Instruction instruction{op_of(node)};
+  const std::vector<Json> inputs = node["inputs"].items();
+  for (const Json& input : std::span(inputs).subspan(is_wrapped(node) ? 1 : 0)) {
     Term term = read_term(input["arg"].chosen(), scope);
     const std::optional<Json> kind = input.find("kind");
     if (kind && kind->integer() == kPositional) {

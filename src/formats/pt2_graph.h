@@ -12,7 +12,8 @@
 
 namespace pumice::formats::pt2 {
 
-// A Program's name for a node's target: "relu" for "torch.ops.aten.relu.default".
+// A Program's name for a node's target: "relu" for "torch.ops.aten.relu.default", and "a::b.c" for
+// "torch.ops.a.b.c".
 std::string op_name(std::string_view target);
 
 // In nested graphs too.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "runtime/unwrap.h"
+
 namespace pumice::runtime {
 namespace {
 
@@ -94,6 +96,32 @@ std::vector<Term> bind_arguments(const Instruction& instruction, const ops::Sche
   return arguments;
 }
 
+std::vector<Ref> written_arguments(const Statement& statement) {
+  std::vector<Ref> written;
+  for (std::size_t i = 0; i < statement.arguments.size(); ++i) {
+    const bool is_self = i == 0 && statement.is_in_place && !statement.op->returns_view;
+    if (!is_self && statement.op->schema.parameters[i].type.find('!') == std::string::npos)
+      continue;
+    for_each_ref(statement.arguments[i], [&](Ref ref) { written.push_back(ref); });
+  }
+  return written;
+}
+
+Statement to_statement(const Instruction& instruction) {
+  Statement statement = resolve(instruction.op);
+  check(statement.op != nullptr || statement.host != nullptr, Fault::Unsupported,
+        "{} is not supported", instruction.op);
+  statement.results = instruction.results;
+  if (statement.host != nullptr) {
+    statement.arguments = instruction.positional;
+    for (const auto& [name, term] : instruction.named) statement.arguments.push_back(term);
+  } else {
+    statement.arguments = bind_arguments(instruction, statement.op->schema);
+    statement.written = written_arguments(statement);
+  }
+  return statement;
+}
+
 void check_all_supported(const Program& program) {
   std::set<std::string_view> lacking;
   for (const Instruction& instruction : program.instructions) {
@@ -117,17 +145,23 @@ std::vector<Statement> link(const Program& program) {
   const auto check_defined = [&](Ref ref) {
     check(0 <= ref.id && ref.id < defined, "value {} is used before it is computed", ref.id);
   };
+  int spare = defined;
+  for (const Instruction& instruction : program.instructions)
+    spare += std::ssize(instruction.results);
   for (const Instruction& instruction : program.instructions) {
-    Statement& statement = statements.emplace_back(resolve(instruction.op));
-    if (statement.host != nullptr) {
-      statement.arguments = instruction.positional;
-      for (const auto& [name, term] : instruction.named) statement.arguments.push_back(term);
-    } else {
-      statement.arguments = bind_arguments(instruction, statement.op->schema);
-    }
-    for (const Term& argument : statement.arguments) for_each_ref(argument, check_defined);
-    for (const Ref result : statement.results = instruction.results) {
+    for (const Term& term : instruction.positional) for_each_ref(term, check_defined);
+    for (const auto& [name, term] : instruction.named) for_each_ref(term, check_defined);
+    for (const Ref result : instruction.results) {
       check(result.id == defined++, "the results of {} are not numbered in order", instruction.op);
+    }
+    if (!is_wrapped(instruction)) {
+      statements.push_back(to_statement(instruction));
+      continue;
+    }
+    const ops::Operator* op = find_operator(instruction.op);
+    check(op != nullptr, "{} cannot be wrapped", instruction.op);
+    for (const Instruction& part : unwrap(instruction, op->schema, spare)) {
+      statements.push_back(to_statement(part));
     }
   }
   for (const Program::Output& output : program.outputs) for_each_ref(output.term, check_defined);

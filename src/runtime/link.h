@@ -18,6 +18,7 @@ struct Statement {
   bool is_in_place = false;
   std::vector<Term> arguments{};
   std::vector<Ref> results{};
+  std::vector<Ref> written{};  // the arguments that its schema or its in-place form writes
 };
 
 // Throws Fault::Unsupported with every op that is lacking, or else the first other fault.

@@ -83,9 +83,8 @@ void Lowering::lower(const Statement& statement) {
   }
 
   const ops::Operator& op = *statement.op;
-  graph_.on_write = [&](const Value& target, const Value& value) {
-    write(statement, target, value);
-  };
+  std::vector<Target> targets = targets_of(statement);
+  graph_.on_write = [&](const Value& view, const Value& value) { write(targets, view, value); };
   if (statement.is_in_place) {
     const auto* self = std::get_if<Ref>(&statement.arguments[0].held);
     check(self != nullptr && std::holds_alternative<View>(bindings_[self->id]), Fault::Type,
@@ -122,15 +121,26 @@ Lowering::Binding Lowering::bind_result(const Statement& statement, const Value&
   return View{&storages_.emplace_back(Storage{own.node}), own.layout};
 }
 
-// Writes to the argument that `target` views.
-void Lowering::write(const Statement& statement, const Value& target, const Value& value) {
-  for (const Term& term : statement.arguments) {
-    const auto* ref = std::get_if<Ref>(&term.held);
-    const auto* view = ref != nullptr ? std::get_if<View>(&bindings_[ref->id]) : nullptr;
-    if (view == nullptr || view->storage->version != target.node) continue;
-    if (value.numel() > 0) view->storage->version = update(target, target.layout, value).node;
-    return;
-  }
+// The tensors that a statement may write. Batch norm's schema hides that it writes any.
+std::vector<Lowering::Target> Lowering::targets_of(const Statement& statement) {
+  std::vector<Target> targets;
+  const auto add = [&](Ref ref) {
+    const auto* view = std::get_if<View>(&bindings_[ref.id]);
+    if (view != nullptr) targets.push_back({view->storage, view->storage->version});
+  };
+  std::ranges::for_each(statement.written, add);
+  if (!statement.written.empty()) return targets;
+  for (const Term& argument : statement.arguments) for_each_ref(argument, add);
+  return targets;
+}
+
+// Equal tensors may be one node, so each write goes to the first that has not had one.
+void Lowering::write(std::vector<Target>& targets, const Value& view, const Value& value) {
+  const auto target = std::ranges::find(targets, view.node, &Target::unwritten);
+  check(target != targets.end(), "can only write to a tensor among its arguments");
+  target->unwritten = nullptr;
+  graph::Node*& version = target->storage->version;
+  if (value.numel() > 0) version = update({version, view.layout}, view.layout, value).node;
 }
 
 Outcome::View Lowering::new_output(const Value& value) {

@@ -47,12 +47,18 @@ class Lowering {
     Storage* storage;
     Layout layout;
   };
+  struct Target {
+    Storage* storage;
+    const graph::Node* unwritten;  // the version that the operator was given, until it writes it
+  };
   using Binding = std::variant<std::monostate, Scalar, View>;
 
   ops::Argument evaluate(const Term& term, bool takes_value);
   void lower(const Statement& statement);
   Binding bind_result(const Statement& statement, const graph::Value& result);
-  void write(const Statement& statement, const graph::Value& target, const graph::Value& value);
+  std::vector<Target> targets_of(const Statement& statement);
+  static void write(std::vector<Target>& targets, const graph::Value& view,
+                    const graph::Value& value);
   Outcome::View new_output(const graph::Value& value);
 
   const Script& script_;

@@ -29,10 +29,10 @@ struct Term {
 };
 
 struct Instruction {
-  // An ATen overload such as "add.Tensor", "relu_" or "sym_size.int", or Python's arithmetic on
-  // sizes, such as "operator.mul" or "sym_max".
+  // An ATen overload such as "add.Tensor", "relu_" or "sym_size.int", one of another namespace such
+  // as "pumice::cached_attention", or Python's arithmetic, such as "operator.mul" or "sym_max".
   std::string op;
-  // As Python passes them. Defaults may be left out.
+  // As Python passes them. Defaults may be left out. Or else as runtime/unwrap.h says.
   std::vector<Term> positional;
   std::vector<std::pair<std::string, Term>> named;
   // One for each result, or for each tensor of a list.

@@ -26,14 +26,17 @@ struct Aliases {
       shows_strides |=
           statement.name.starts_with("as_strided") || statement.name == "sym_stride.int";
       if (statement.op == nullptr || statement.arguments.empty()) continue;
+      for (const Ref target : statement.written) {
+        const int shared = base[target.id];
+        // Under other strides, a view could become a copy, and miss the write.
+        shows_strides |= has_views[shared] && shared >= std::ssize(script.inputs);
+        is_written[shared] = true;
+      }
       const auto* self = std::get_if<Ref>(&statement.arguments[0].held);
       const bool is_view = statement.op->returns_view;
       if (self == nullptr || !(is_view || statement.is_in_place)) continue;
-      const int shared = base[self->id];
-      for (const Ref result : statement.results) base[result.id] = shared;
-      // Under other strides, a view could become a copy, and miss the write.
-      shows_strides |= !is_view && has_views[shared] && shared >= std::ssize(script.inputs);
-      (is_view ? has_views : is_written)[shared] = true;
+      for (const Ref result : statement.results) base[result.id] = base[self->id];
+      if (is_view) has_views[base[self->id]] = true;
     }
   }
 

@@ -8,7 +8,8 @@ from pumice import _runtime
 
 
 def test_every_schema_is_pytorchs():
-    schemas = [torch._C.parse_schema(f"aten::{text}") for text in _runtime.schemas()]
+    texts = [text if "::" in text else f"aten::{text}" for text in _runtime.schemas()]
+    schemas = [torch._C.parse_schema(x) for x in texts if x.startswith(("aten::", "pumice::"))]
     assert len(schemas) > 300
     theirs = [str(torch._C._get_schema(ours.name, ours.overload_name)) for ours in schemas]
     assert [str(ours) for ours in schemas] == theirs

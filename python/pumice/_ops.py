@@ -1,0 +1,25 @@
+"""Defines `torch.ops.pumice`, and tells the tracer what each of its operators returns."""
+
+import functools
+from typing import Any
+
+import torch
+
+from pumice import _torch
+
+
+@functools.cache
+def define() -> None:
+    _torch.define_own_operators()
+    for name, result in _RESULTS.items():
+        torch.library.register_fake(f"pumice::{name}", result)
+
+
+def _cached_attention(
+    query: torch.Tensor, _key: torch.Tensor, value: torch.Tensor, *_args: Any, **_kwargs: Any
+) -> torch.Tensor:
+    batch, heads, queries, _ = query.shape
+    return query.new_empty(batch, queries, heads, value.shape[-1]).transpose(1, 2)
+
+
+_RESULTS = {"cached_attention": _cached_attention}
