@@ -74,6 +74,23 @@ class Stream {
     Submitter& submitter_;
   };
 
+  // A small download that waits only for the work before it, while later work runs on.
+  class Mailbox {
+   public:
+    Mailbox(Stream& stream, std::uint64_t bytes);
+    ~Mailbox();
+
+    // Queues the copy, and submits all work so far.
+    void post(const Span& from);
+    // Waits for what was last posted. Throws Fault::Index as `synchronize` does.
+    std::span<const std::byte> collect();
+
+   private:
+    struct Letter;
+    Stream& stream_;
+    std::unique_ptr<Letter> letter_;
+  };
+
   // The device address of the stream's IndexFault.
   std::uint64_t fault_address() const;
 

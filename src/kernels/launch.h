@@ -51,12 +51,15 @@ struct Launch {
   SmallVector<Range, 2> writes;
 };
 
+class Tuner;
+
 // The launches of a plan, in order, and the buffers that they use.
 struct Launches {
   const gpu::Capabilities& capabilities;
   // Whether sizes become constants of the shaders: quicker kernels, but a compile for each shape.
   bool bake_sizes = false;
   bool is_replayed = false;
+  Tuner* tuner = nullptr;  // knows which of a planner's candidates is quickest on this device
   std::vector<bool> is_per_call{};  // for the first buffers: whether each replay brings another
   std::vector<std::uint64_t> buffer_bytes{};
   std::vector<Launch> list{};
