@@ -23,7 +23,6 @@ namespace {
 using torch::jit::Stack;
 
 constexpr const char* kConvolution = "aten::convolution_overrideable";
-constexpr const char* kConvolutionBackward = "aten::convolution_backward_overrideable";
 
 c10::OperatorHandle find_op(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
@@ -96,10 +95,6 @@ c10::IValue to_host(const c10::Argument& argument, const c10::IValue& value, int
 void call_cpu_kernel(const c10::OperatorHandle& op, Stack& stack) {
   if (op.schema().name() == kConvolution) {
     call_cpu_kernel(find_op("aten::convolution"), stack);
-  } else if (op.schema().name() == kConvolutionBackward) {
-    const std::vector<std::int64_t> bias_sizes{stack[0].toTensor().size(1)};
-    stack.insert(stack.begin() + 3, bias_sizes);
-    call_cpu_kernel(find_op("aten::convolution_backward"), stack);
   } else {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
@@ -175,15 +170,9 @@ void report_fallback(std::string_view op, std::string_view reason) {
   }
 }
 
-void register_fallback(torch::Library& library) {
-  const auto kernel = [] { return torch::CppFunction::makeFromBoxedFunction<&missing_kernel>(); };
-  open_library("_", c10::DispatchKey::PrivateUse1).fallback(kernel());
-  // These have a default kernel, which only raises.
-  for (const char* name : {kConvolution, kConvolutionBackward}) {
-    if (!find_op(name).hasKernelForDispatchKey(c10::DispatchKey::PrivateUse1)) {
-      library.impl(name, kernel());
-    }
-  }
+void register_fallback() {
+  open_library("_", c10::DispatchKey::PrivateUse1)
+      .fallback(torch::CppFunction::makeFromBoxedFunction<&missing_kernel>());
 }
 
 }  // namespace pumice::aten

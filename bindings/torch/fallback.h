@@ -9,10 +9,6 @@ class OperatorHandle;
 struct IValue;
 }  // namespace c10
 
-namespace torch {
-class Library;
-}
-
 namespace pumice::aten {
 
 // Takes the operator's arguments from the stack and leaves its results, as a boxed kernel does.
@@ -23,7 +19,7 @@ void run_on_cpu(const c10::OperatorHandle& op, std::vector<c10::IValue>* stack,
 // Counts a fallback and warns of it, once for each operator. Raises under PUMICE_STRICT=1.
 void report_fallback(std::string_view op, std::string_view reason);
 
-// Sends every operator that has no kernel by now to the CPU.
-void register_fallback(torch::Library& library);
+// Sends every operator that has no kernel to the CPU.
+void register_fallback();
 
 }  // namespace pumice::aten

@@ -30,7 +30,7 @@ void register_backend() {
     register_operators("pumice");
   });
   register_attention(library);
-  register_fallback(library);
+  register_fallback();
   register_autocast();
   register_profiler();
 }

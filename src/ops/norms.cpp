@@ -1,17 +1,17 @@
 // Layer, group and batch normalisation. Statistics have the widened dtype, as they do on CUDA.
+#include "ops/norms.h"
+
 #include <algorithm>
 
 #include "ops/memory_format.h"
 #include "ops/reductions.h"
 
 namespace pumice::ops {
-namespace {
 
 using OptionalValue = std::optional<Value>;
 
-// A weight, a bias or a running statistic: widened, and viewed so that it broadcasts to the input.
-OptionalValue parameter(std::string_view name, const OptionalValue& given, const Value& input,
-                        const Shape& sizes) {
+OptionalValue norm_parameter(std::string_view name, const OptionalValue& given, const Value& input,
+                             const Shape& sizes) {
   if (!given) return std::nullopt;
   check(given->dtype() == input.dtype() || given->dtype() == widened(input.dtype()),
         "expected {} to have the input's dtype {}, got {}", name, input.dtype(), given->dtype());
@@ -24,6 +24,33 @@ Value inverse_deviation(const Value& variance, double eps) {
   return map([](const Expr& a, const Expr& b) { return rsqrt(a + b); }, variance,
              variance.graph().number(eps, variance.dtype()));
 }
+
+Dims normalized_dims(const Value& input, const Shape& shape) {
+  const std::int64_t first = input.rank() - std::ssize(shape);
+  check(!shape.empty() && first >= 0 &&
+            std::equal(shape.begin(), shape.end(), input.sizes().begin() + first),
+        "normalized_shape {} must be one or more of the input's last sizes, got {}", shape,
+        input.sizes());
+  return other_dims(all_dims(first), input.rank());
+}
+
+Shape grouped_sizes(const Value& input, std::int64_t batch, std::int64_t channels,
+                    std::int64_t area, std::int64_t groups) {
+  check(groups > 0 && channels % groups == 0, "{} channels do not divide into {} groups", channels,
+        groups);
+  check(input.numel() == batch * channels * area, "sizes {} do not hold {} x {} x {} elements",
+        input.sizes(), batch, channels, area);
+  return {batch, groups, channels / groups, area};
+}
+
+Shape per_channel_sizes(const Value& input) {
+  const std::int64_t channels = input.size(1);
+  Shape sizes(input.rank(), 1);
+  sizes[1] = channels;
+  return sizes;
+}
+
+namespace {
 
 Value scale_and_shift(Value x, const OptionalValue& weight, const OptionalValue& bias) {
   if (weight) x = x * *weight;
@@ -43,24 +70,18 @@ Standardized standardize(const Value& input, const Dims& dims, double eps) {
   return {found, inverse, found.deviations * inverse};
 }
 
-Dims dims_from(std::int64_t first, std::int64_t rank) { return other_dims(all_dims(first), rank); }
-
 Values layer_norm(const Value& input, const Shape& shape, const OptionalValue& weight,
                   const OptionalValue& bias, double eps) {
   check_floating(input);
-  const std::int64_t first = input.rank() - std::ssize(shape);
-  check(!shape.empty() && first >= 0 &&
-            std::equal(shape.begin(), shape.end(), input.sizes().begin() + first),
-        "normalized_shape {} must be one or more of the input's last sizes, got {}", shape,
-        input.sizes());
+  const Dims dims = normalized_dims(input, shape);
   for (const OptionalValue& given : {weight, bias}) {
     if (!given) continue;
     check(given->sizes() == shape, "expected weight and bias of sizes {}, got {}", shape,
           given->sizes());
   }
-  const Standardized x = standardize(input, dims_from(first, input.rank()), eps);
-  const Value result = scale_and_shift(x.values, parameter("weight", weight, input, shape),
-                                       parameter("bias", bias, input, shape));
+  const Standardized x = standardize(input, dims, eps);
+  const Value result = scale_and_shift(x.values, norm_parameter("weight", weight, input, shape),
+                                       norm_parameter("bias", bias, input, shape));
   return {contiguous(cast(result, input.dtype())), x.moments.mean, x.inverse_deviation};
 }
 
@@ -68,15 +89,12 @@ Values group_norm(const Value& input, const OptionalValue& weight, const Optiona
                   std::int64_t batch, std::int64_t channels, std::int64_t area, std::int64_t groups,
                   double eps) {
   check_floating(input);
-  check(groups > 0 && channels % groups == 0, "{} channels do not divide into {} groups", channels,
-        groups);
-  check(input.numel() == batch * channels * area, "sizes {} do not hold {} x {} x {} elements",
-        input.sizes(), batch, channels, area);
+  const Value grouped = reshape(input, grouped_sizes(input, batch, channels, area, groups));
   const Shape per_channel{groups, channels / groups, 1};
-  const Value grouped = reshape(input, {batch, groups, channels / groups, area});
   const Standardized x = standardize(grouped, {2, 3}, eps);
-  const Value result = scale_and_shift(x.values, parameter("weight", weight, input, per_channel),
-                                       parameter("bias", bias, input, per_channel));
+  const Value result =
+      scale_and_shift(x.values, norm_parameter("weight", weight, input, per_channel),
+                      norm_parameter("bias", bias, input, per_channel));
   return {in_format_of(input, reshape(cast(result, input.dtype()), input.sizes())),
           reshape(x.moments.mean, {batch, groups}), reshape(x.inverse_deviation, {batch, groups})};
 }
@@ -91,13 +109,12 @@ Values batch_norm_functional(const Value& input, const OptionalValue& weight,
   check(running_mean.has_value() == running_var.has_value(), Fault::Value,
         "running_mean and running_var must be given together");
   check(training || running_mean, "running_mean and running_var are needed in evaluation mode");
-  Shape per_channel(input.rank(), 1);
-  per_channel[1] = channels;
-  const OptionalValue old_mean = parameter("running_mean", running_mean, input, per_channel);
-  const OptionalValue old_var = parameter("running_var", running_var, input, per_channel);
+  const Shape per_channel = per_channel_sizes(input);
+  const OptionalValue old_mean = norm_parameter("running_mean", running_mean, input, per_channel);
+  const OptionalValue old_var = norm_parameter("running_var", running_var, input, per_channel);
   const auto output = [&](const Value& x) {
-    const Value result = scale_and_shift(x, parameter("weight", weight, input, per_channel),
-                                         parameter("bias", bias, input, per_channel));
+    const Value result = scale_and_shift(x, norm_parameter("weight", weight, input, per_channel),
+                                         norm_parameter("bias", bias, input, per_channel));
     return in_format_of(input, cast(result, input.dtype()));
   };
   if (!training) {

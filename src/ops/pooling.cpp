@@ -1,7 +1,8 @@
 // Max and average pooling, with fixed and with adaptive windows.
+#include "ops/pooling.h"
+
 #include <algorithm>
 
-#include "graph/window.h"
 #include "ops/call.h"
 #include "ops/memory_format.h"
 
@@ -27,11 +28,6 @@ Shape spatial_sizes(const Value& self, std::int64_t spatial) {
   return sizes;
 }
 
-struct Geometry {
-  Windows windows;
-  Shape sizes;  // of the result's spatial dims
-};
-
 std::int64_t window_count(std::int64_t input, const Window& window, bool ceil_mode) {
   const std::int64_t room =
       input + 2 * window.padding - window.extent() + (ceil_mode ? window.stride - 1 : 0);
@@ -41,8 +37,10 @@ std::int64_t window_count(std::int64_t input, const Window& window, bool ceil_mo
   return ceil_mode && last * window.stride >= input + window.padding ? last : last + 1;
 }
 
-Geometry sliding(const Value& self, std::int64_t spatial, Ints size, Ints stride, Ints padding,
-                 Ints dilation, bool ceil_mode) {
+}  // namespace
+
+PoolGeometry sliding_windows(const Value& self, std::int64_t spatial, Ints size, Ints stride,
+                             Ints padding, Ints dilation, bool ceil_mode) {
   size = per_dim("kernel_size", size, spatial, 1);
   stride = stride.empty() ? size : per_dim("stride", stride, spatial, 1);
   padding = per_dim("padding", padding, spatial, 0);
@@ -50,7 +48,7 @@ Geometry sliding(const Value& self, std::int64_t spatial, Ints size, Ints stride
   const Shape input = spatial_sizes(self, spatial);
   check(self.size(-spatial - 1) > 0, "the input has no channels: sizes {}", self.sizes());
 
-  Geometry geometry;
+  PoolGeometry geometry;
   for (std::int64_t dim = 0; dim < spatial; ++dim) {
     check(padding[dim] <= size[dim] / 2, "padding {} is more than half of kernel_size {}", padding,
           size);
@@ -63,9 +61,9 @@ Geometry sliding(const Value& self, std::int64_t spatial, Ints size, Ints stride
   return geometry;
 }
 
-Geometry adaptive(const Value& self, std::int64_t spatial, const Ints& sizes) {
+PoolGeometry adaptive_windows(const Value& self, std::int64_t spatial, const Ints& sizes) {
   check(std::ssize(sizes) == spatial, "output_size must have {} values, got {}", spatial, sizes);
-  Geometry geometry{.sizes = per_dim("output_size", sizes, spatial, 0)};
+  PoolGeometry geometry{.sizes = per_dim("output_size", sizes, spatial, 0)};
   for (std::size_t dim = 0; const std::int64_t input : spatial_sizes(self, spatial)) {
     geometry.windows.push_back(Window::adaptive(input, std::max<std::int64_t>(sizes[dim++], 1)));
   }
@@ -73,8 +71,10 @@ Geometry adaptive(const Value& self, std::int64_t spatial, const Ints& sizes) {
   return geometry;
 }
 
+namespace {
+
 // The values, widened, and for Pool::Max the indices.
-Values pooled(Pool kind, const Value& self, const Geometry& geometry, bool keeps_format) {
+Values pooled(Pool kind, const Value& self, const PoolGeometry& geometry, bool keeps_format) {
   const bool is_batched = self.rank() == std::ssize(geometry.sizes) + 2;
   const Value x = is_batched ? self : unsqueeze(self, 0);
   Shape sizes = geometry.sizes;
@@ -94,7 +94,7 @@ bool is_image_batch(const Value& self, std::int64_t spatial) {
   return spatial == 2 && self.rank() == 4;
 }
 
-Values maxima(const Value& self, const Geometry& geometry, bool keeps_format) {
+Values maxima(const Value& self, const PoolGeometry& geometry, bool keeps_format) {
   check(self.dtype() != DType::Bool, Fault::NotImplemented, "not implemented for {}", self.dtype());
   const Values results = pooled(Pool::Max, self, geometry, keeps_format);
   return {cast(results[0], self.dtype()), results[1]};
@@ -103,7 +103,7 @@ Values maxima(const Value& self, const Geometry& geometry, bool keeps_format) {
 template <int kSpatial>
 Values max_pool_with_indices(const Value& self, const Ints& size, const Ints& stride,
                              const Ints& padding, const Ints& dilation, bool ceil_mode) {
-  return maxima(self, sliding(self, kSpatial, size, stride, padding, dilation, ceil_mode),
+  return maxima(self, sliding_windows(self, kSpatial, size, stride, padding, dilation, ceil_mode),
                 kSpatial == 3 || is_image_batch(self, kSpatial));
 }
 
@@ -116,7 +116,8 @@ Value max_pool(const Value& self, const Ints& size, const Ints& stride, const In
 template <int kSpatial>
 Value avg_pool(const Value& self, const Ints& size, const Ints& stride, const Ints& padding,
                bool ceil_mode, bool count_include_pad, std::optional<std::int64_t> divisor) {
-  const Geometry geometry = sliding(self, kSpatial, size, stride, padding, {1}, ceil_mode);
+  const PoolGeometry geometry =
+      sliding_windows(self, kSpatial, size, stride, padding, {1}, ceil_mode);
   check(divisor != 0, "divisor_override must not be zero");
   check(is_floating(self.dtype()) || self.dtype() == DType::Int64, Fault::NotImplemented,
         "not implemented for {}", self.dtype());
@@ -137,14 +138,14 @@ Value avg_pool1d(const Value& self, const Ints& size, const Ints& stride, const 
 
 template <int kSpatial>
 Values adaptive_max_pool(const Value& self, const Ints& sizes) {
-  const Geometry geometry = adaptive(self, kSpatial, sizes);
+  const PoolGeometry geometry = adaptive_windows(self, kSpatial, sizes);
   check(self.size(1) > 0, "only the first dim may be empty, got sizes {}", self.sizes());
   return maxima(self, geometry, is_image_batch(self, kSpatial));
 }
 
 template <int kSpatial>
 Value adaptive_avg_pool(const Value& self, const Ints& sizes) {
-  const Geometry geometry = adaptive(self, kSpatial, sizes);
+  const PoolGeometry geometry = adaptive_windows(self, kSpatial, sizes);
   if (std::ranges::count(sizes, 1) == kSpatial && is_floating(self.dtype()) && self.numel() > 0) {
     // One window over everything is a reduction, which threads can share.
     const Dims dims = other_dims(all_dims(self.rank() - kSpatial), self.rank());

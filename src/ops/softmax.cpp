@@ -77,10 +77,37 @@ Value logsumexp(const Value& self, const Ints& dim, bool keepdim) {
   return squeezed(cast(result, dtype), dims, keepdim);
 }
 
+Dims gradient_dims(const Value& grad, const Value& output, std::int64_t dim) {
+  check_floating(output);
+  check(grad.dtype() == output.dtype() && grad.sizes() == output.sizes(),
+        "the gradient is {} {}, and the output is {} {}", grad.dtype(), grad.sizes(),
+        output.dtype(), output.sizes());
+  return reduced_dims(output, Ints{dim});
+}
+
+Value softmax_backward(const Value& grad, const Value& output, std::int64_t dim, DType dtype) {
+  const Dims dims = gradient_dims(grad, output, dim);
+  const Value g = widen(grad);
+  const Value y = widen(output);
+  return contiguous(cast(y * (g - reduce(Reduction::Sum, g * y, dims, true)), dtype));
+}
+
+Value log_softmax_backward(const Value& grad, const Value& output, std::int64_t dim, DType dtype) {
+  const Dims dims = gradient_dims(grad, output, dim);
+  const auto slope = [](const Expr& g, const Expr& y, const Expr& sum) { return g - exp(y) * sum; };
+  const Value total = reduce(Reduction::Sum, widen(grad), dims, true);
+  return contiguous(cast(map(slope, widen(grad), widen(output), total), dtype));
+}
+
 const Family kSoftmax([](Registry& ops) {
   ops.define("_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", softmax);
   ops.define("_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", safe_softmax);
   ops.define("_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor", log_softmax);
+  constexpr std::string_view kBackward =
+      "_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> "
+      "Tensor";
+  ops.define(fmt::format("_softmax{}", kBackward), softmax_backward);
+  ops.define(fmt::format("_log_softmax{}", kBackward), log_softmax_backward);
   ops.define("logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", logsumexp)
       .casts_output = true;
 });

@@ -94,17 +94,6 @@ def test_bias_and_rounding_take_no_launch_of_their_own():
     assert counted("dispatches", lambda: F.conv2d(image, weight, bias, groups=2)) == 1
 
 
-@pytest.mark.usefixtures("allow_fallback")
-@pytest.mark.parametrize("function", [F.conv1d, F.conv_transpose1d])
-def test_backward(function):
-    def gradients(*tensors):
-        leaves = [tensor.detach().requires_grad_() for tensor in tensors]
-        result = function(*leaves, stride=2)
-        return torch.autograd.grad(result, leaves, result.detach())
-
-    check(gradients, *map(Draw(4).values, ([2, 3, 9], [3, 3, 2], [3])), scale=20)
-
-
 @pytest.mark.parametrize(
     ("function", "shapes", "options"),
     [
