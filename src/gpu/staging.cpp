@@ -92,7 +92,7 @@ void Staging::download(std::span<const Download> all) {
       if (one.from.size > kChunkBytes - used) {
         large.push_back(one);
       } else if (one.from.size > 0) {
-        ring.last_use[0] = copy(Direction::Down, one.from, ring, used);
+        ring.last_use[0] = copy(Direction::Down, one.from, *ring.memory, used);
         placed.emplace_back(one, used);
         used += round_up(one.from.size, kBufferAlignment);
       }
@@ -116,7 +116,7 @@ void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) 
     const std::uint64_t offset = ring.chunk * kChunkBytes + ring.used;
     std::memcpy(ring.memory->mapped + offset, from + done, piece.size);
     ring.used += round_up(piece.size, kBufferAlignment);
-    ring.last_use[ring.chunk] = copy(Direction::Up, piece, ring, offset);
+    ring.last_use[ring.chunk] = copy(Direction::Up, piece, *ring.memory, offset);
   }
 }
 
@@ -127,7 +127,7 @@ void Staging::download_through(Ring& ring, std::byte* to, const Span& from) {
     for (; requested < std::min(pieces, i + kChunks); ++requested) {
       const Span piece = part(from, requested * kChunkBytes, kChunkBytes);
       const std::size_t chunk = requested % kChunks;
-      ring.last_use[chunk] = copy(Direction::Down, piece, ring, chunk * kChunkBytes);
+      ring.last_use[chunk] = copy(Direction::Down, piece, *ring.memory, chunk * kChunkBytes);
       submitter_.submit(ring.last_use[chunk]);
     }
     submitter_.wait(ring.last_use[i % kChunks]);
@@ -136,20 +136,20 @@ void Staging::download_through(Ring& ring, std::byte* to, const Span& from) {
   }
 }
 
-Ticket Staging::copy(Direction direction, const Span& span, const Ring& ring,
+Ticket Staging::copy(Direction direction, const Span& span, const Memory& mapped,
                      std::uint64_t offset) {
   const bool up = direction == Direction::Up;
-  // The ring's side needs no barrier, because the host waits before it reuses a chunk.
+  // The host's side needs no barrier, because the host waits before it reuses the memory.
   const std::span<const Span> reads(&span, up ? 0 : 1);
   const std::span<const Span> writes(&span, up ? 1 : 0);
   // A download may take the rest of its last word too: both the buffer and the chunk reserve it.
   const bool in_words = span.offset % 4 == 0 && (span.size % 4 == 0 || !up);
   if (!in_words || span.size > kLargestKernelCopy) {
     const Place device = place_of(span);
-    const Place host{ring.memory->handle, offset};
+    const Place host{mapped.handle, offset};
     return submitter_.add({up ? device : host, up ? host : device, span.size}, reads, writes);
   }
-  const std::uint64_t host = ring.memory->address + offset;
+  const std::uint64_t host = mapped.address + offset;
   const std::uint64_t count = ceil_div(span.size, 4);
   const auto words = std::bit_cast<std::array<std::uint32_t, 6>>(
       std::array{up ? span.address() : host, up ? host : span.address(), count});

@@ -23,6 +23,10 @@ class Staging {
   void download(std::byte* to, const Span& from);
   void download(std::span<const Download> all);
 
+  enum class Direction : std::uint8_t { Up, Down };
+  // Queues a copy between `span` and the bytes of mapped memory from `offset` on.
+  Ticket copy(Direction direction, const Span& span, const Memory& mapped, std::uint64_t offset);
+
  private:
   // A ring is cut into chunks, so that the host can copy one while the GPU copies another.
   static constexpr std::uint64_t kChunkBytes = 2 << 20;
@@ -30,8 +34,6 @@ class Staging {
   // One core copies at a fraction of the speed of the bus, so a large transfer is shared out among
   // threads, each with a ring of its own.
   static constexpr std::size_t kRings = 8;
-
-  enum class Direction : std::uint8_t { Up, Down };
 
   struct Ring {
     std::mutex mutex;
@@ -48,8 +50,6 @@ class Staging {
   std::unique_lock<std::mutex> take(Ring& ring);
   void upload_through(Ring& ring, const Span& to, const std::byte* from);
   void download_through(Ring& ring, std::byte* to, const Span& from);
-  // Copies between `span` and the ring's bytes from `offset` on.
-  Ticket copy(Direction direction, const Span& span, const Ring& ring, std::uint64_t offset);
 
   Context& context_;
   Pipelines& pipelines_;

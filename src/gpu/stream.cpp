@@ -2,8 +2,10 @@
 
 #include <cstring>
 #include <mutex>
+#include <tuple>
 
 #include "base/error.h"
+#include "base/shape.h"
 #include "base/stats.h"
 #include "gpu/context.h"
 #include "gpu/fork.h"
@@ -63,6 +65,7 @@ class FaultRecord {
 }  // namespace
 
 struct Stream::Parts {
+  Context& context;
   Submitter& submitter;
   Staging staging;
   FaultRecord fault;
@@ -70,7 +73,8 @@ struct Stream::Parts {
 };
 
 Stream::Stream(Context& context, Pipelines& pipelines, Submitter& submitter)
-    : parts_(new Parts{submitter,
+    : parts_(new Parts{context,
+                       submitter,
                        {context, pipelines, submitter},
                        FaultRecord(context),
                        context.traits.largest_grid}) {}
@@ -126,6 +130,45 @@ void Stream::synchronize() {
 Stream::Hold::Hold(Stream& stream) : submitter_(stream.parts_->submitter) { ++submitter_.holds; }
 
 Stream::Hold::~Hold() { --submitter_.holds; }
+
+struct Stream::Mailbox::Letter {
+  std::unique_ptr<Memory> memory;
+  std::uint64_t bytes = 0;
+  Ticket ticket = 0;
+};
+
+Stream::Mailbox::Mailbox(Stream& stream, std::uint64_t bytes)
+    : stream_(stream),
+      letter_(new Letter{
+          allocate_mapped_memory(stream.parts_->context, round_up(bytes, 4), Reader::Host)}) {}
+
+Stream::Mailbox::~Mailbox() {
+  try {
+    check_not_forked();
+    stream_.parts_->submitter.wait(letter_->ticket);
+  } catch (const Error&) {
+    // Nothing can say that the GPU is done with the memory.
+    std::ignore = letter_.release();
+  }
+}
+
+void Stream::Mailbox::post(const Span& from) {
+  check_not_forked();
+  check(from.size > 0 && from.size <= letter_->memory->size, "a mailbox of {} bytes cannot take {}",
+        letter_->memory->size, from.size);
+  check_within_buffer(from);
+  letter_->bytes = from.size;
+  letter_->ticket =
+      stream_.parts_->staging.copy(Staging::Direction::Down, from, *letter_->memory, 0);
+  stream_.parts_->submitter.submit(letter_->ticket);
+}
+
+std::span<const std::byte> Stream::Mailbox::collect() {
+  check_not_forked();
+  stream_.parts_->submitter.wait(letter_->ticket);
+  stream_.parts_->fault.throw_if_raised(stream_.parts_->submitter);
+  return {letter_->memory->mapped, letter_->bytes};
+}
 
 std::uint64_t Stream::fault_address() const { return parts_->fault.address(); }
 

@@ -270,6 +270,16 @@ TEST(Device, BuildsAPipelineOnceAndAgainAfterAFailure) {
   EXPECT_EQ(&device().pipeline(kKey, source("not compiled")), &built);
 }
 
+TEST(Stream, AMailboxHoldsWhatWasThereWhenItWasPosted) {
+  const BufferPtr buffer = device().allocate(4);
+  Stream::Mailbox mailbox(stream(), 4);
+  write(word(buffer), 7);
+  mailbox.post(word(buffer));
+  step(word(buffer), word(buffer), 0);
+  EXPECT_EQ(read(word(buffer)), 21U);
+  EXPECT_EQ(mailbox.collect()[0], std::byte{7});
+}
+
 TEST(Device, RefusesAForkedChild) {
   Stream& inherited = stream();
   const auto use_in_child = [&] {
