@@ -4,6 +4,7 @@
 #include "ops/call.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
+#include "ops/padding.h"
 #include "ops/rearrange.h"
 #include "ops/reductions.h"
 
@@ -108,7 +109,10 @@ Value dropout(const Value& input, double probability, bool train) {
 
 Value pad(const Value& self, const Ints& amounts, const std::string& mode,
           const OptionalValue& value) {
-  check(mode == "constant", Fault::Unsupported, "mode '{}' has no kernel", mode);
+  if (mode == "reflect") return border_pad(Border::Reflect, self, amounts);
+  if (mode == "replicate") return border_pad(Border::Replicate, self, amounts);
+  if (mode == "circular") return border_pad(Border::Wrap, self, amounts);
+  check(mode == "constant", Fault::NotImplemented, "there is no mode '{}'", mode);
   return constant_pad(self, amounts, value.value_or(number_operand(self.graph(), 0)));
 }
 

@@ -1,0 +1,138 @@
+"""Padding, interpolation, grid sampling and patches, with their gradients."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
+
+
+def with_gradient(function):
+    """Also gives the gradient of the first argument, for a fixed gradient of the result."""
+
+    def both(x, *rest):
+        x = x.detach().requires_grad_()
+        y = function(x, *rest)
+        upstream = Draw(0).values(y.shape, torch.bfloat16).to(y)
+        return y.detach(), *torch.autograd.grad(y, x, upstream)
+
+    return both
+
+
+def image(draw, spatial, dtype=torch.float32, least=1):
+    sizes = [draw.randint(least, 9) for _ in range(spatial)]
+    return draw.tensor([draw.randint(1, 2), draw.randint(1, 5), *sizes], dtype)
+
+
+@seeds(4)
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_padding(draw, mode):
+    spatial = draw.randint(1, 3)
+    x = image(draw, spatial, draw.choice(FLOATS), least=4)
+    amounts = [draw.randint(-1, 12 if mode == "replicate" else 3) for _ in range(2 * spatial)]
+    pad = with_gradient(lambda a: F.pad(a, amounts, mode))
+    check(pad, x, scale=20, in_float64=True, strides=False)
+
+
+def test_padding_moves_integers_and_keeps_channels_last():
+    x = torch.arange(120).view(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    check(F.pad, x, (4, 0, 1, 2), "reflect")
+    check(F.pad, x[0], (7, 0, 1, 2), "replicate")
+
+
+MODES = [
+    *[(mode, spatial, {}) for mode in ("nearest", "nearest-exact") for spatial in (1, 2, 3)],
+    ("linear", 1, {"align_corners": True}),
+    ("bilinear", 2, {}),
+    ("bilinear", 2, {"align_corners": True}),
+    ("bilinear", 2, {"antialias": True}),
+    ("bicubic", 2, {}),
+    ("bicubic", 2, {"align_corners": True}),
+    ("bicubic", 2, {"antialias": True}),
+    ("trilinear", 3, {}),
+]
+
+
+@pytest.mark.parametrize("seed", range(len(MODES)))
+def test_interpolation(seed):
+    draw, (mode, spatial, options) = Draw(seed), MODES[seed]
+    x = image(draw, spatial, least=3)
+    for how in (
+        {"size": [draw.choice([1, 2, 7, 23]) for _ in range(spatial)]},
+        {"scale_factor": draw.choice([0.4, 1.7, 2])},
+    ):
+        resize = with_gradient(lambda a, how=how: F.interpolate(a, mode=mode, **how, **options))
+        check(resize, x, scale=20, strides=False)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_doubling_is_one_dispatch_and_keeps_channels_last(mode):
+    x = torch.randn(2, 8, 5, 6).half().contiguous(memory_format=torch.channels_last)
+    check(with_gradient(lambda a: F.interpolate(a, scale_factor=2, mode=mode)), x, in_float64=True)
+    x = x.to(DEVICE)
+    assert counted("dispatches", lambda: F.interpolate(x, scale_factor=2, mode=mode)) == 1
+
+
+def test_antialiasing_averages_many_inputs():
+    shrink = with_gradient(lambda a: F.interpolate(a, (3, 5), mode="bicubic", antialias=True))
+    check(shrink, torch.randn(1, 2, 70, 41), scale=5)
+
+
+@pytest.mark.parametrize("outside", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(
+    ("mode", "spatial"), [("bilinear", 2), ("nearest", 2), ("bicubic", 2), ("bilinear", 3)]
+)
+def test_grid_sampling(mode, spatial, outside):
+    draw = Draw(mode + outside)
+    x = image(draw, spatial)
+    grid = draw.tensor([x.shape[0], *[5] * spatial, spatial])
+    check(F.grid_sample, x, grid, mode, outside, draw.random() < 0.5, scale=10)
+
+
+def test_samples_outside_the_image_read_nothing():
+    grid = torch.tensor([[[[3.0, 0.0], [-1e30, 1e30], [0.0, 0.0]]]])
+    x = torch.full((1, 1, 2, 2), torch.inf)
+    sampled = F.grid_sample(x.to(DEVICE), grid.to(DEVICE), align_corners=False)
+    assert sampled.flatten().tolist() == [0, 0, torch.inf]
+
+
+@pytest.mark.parametrize("size", [(2, 3, 4, 1), (1, 1, 2, 3, 5)])
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.filterwarnings("ignore:.*unit-size grids")
+def test_affine_grids(size, align_corners):
+    theta = torch.randn(size[0], len(size) - 2, len(size) - 1)
+    check(F.affine_grid, theta, size, align_corners, scale=2)
+
+
+def test_shuffles():
+    x = Draw(0).tensor([2, 12, 4, 6], torch.float16)
+    check(F.pixel_shuffle, x, 2, scale=0)
+    check(F.pixel_unshuffle, x[0], 2, scale=0)
+    check(F.channel_shuffle, x, 3, scale=0)
+
+
+@seeds(5)
+def test_unfold_and_its_gradient_fold(draw):
+    def pair(least, most):
+        return draw.randint(least, most), draw.randint(least, most)
+
+    window = pair(1, 3), pair(1, 2), pair(0, 2), pair(1, 4)
+    x = image(draw, 2, least=5)
+    check(with_gradient(lambda a: F.unfold(a, *window)), draw.choice([x, x[0]]), strides=False)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.pad(x, (4, 0, 0, 0), "reflect"),
+        lambda x: F.pad(x, (-4, -1, 0, 0), "replicate"),
+        lambda x: F.interpolate(x, (0, 2)),
+        lambda x: F.interpolate(x.long(), (2, 2), mode="bilinear"),
+        lambda x: F.grid_sample(x, x, align_corners=True),
+        lambda x: F.pixel_shuffle(x, 2),
+        lambda x: F.unfold(x, 5),
+        lambda x: F.fold(x[0], (5, 5), 2),
+    ],
+)
+def test_bad_arguments(function):
+    check_raises(function, torch.ones(1, 3, 4, 4))
