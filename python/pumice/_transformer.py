@@ -5,10 +5,12 @@ attention here.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 
@@ -19,8 +21,50 @@ _KEY_PADDING = 1
 def register() -> None:
     _library.impl("_native_multi_head_attention", _multi_head_attention)
     _library.impl("_transformer_encoder_layer_fwd", _encoder_layer)
-    # The device has no nested tensors, and this answer keeps the encoder on its padded batch.
-    _library.impl("_nested_tensor_from_mask_left_aligned", lambda _tensor, _mask: False)
+    _library.impl("_nested_tensor_from_mask_left_aligned", _is_left_aligned)
+    _library.impl("_nested_tensor_from_mask", _from_mask)
+
+
+class _Padded(Tensor):
+    """Stands in for the nested tensor that nn.TransformerEncoder makes of a padded batch.
+
+    The encoder then drops its mask, so this brings it to each attention, and at last zeroes the
+    padding.
+    """
+
+    padding: Tensor
+
+    @classmethod
+    def of(cls, tensor: Tensor, padding: Tensor) -> Tensor:
+        padded = tensor.as_subclass(cls)
+        padded.padding = padding
+        return padded
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        padding = next(x.padding for x in tree_leaves((args, kwargs)) if isinstance(x, cls))
+        with torch._C.DisableTorchFunctionSubclass():
+            if func is Tensor.to_padded_tensor:
+                return args[0].masked_fill(padding[..., None], args[1])
+            if func is functional.multi_head_attention_forward:
+                kwargs["key_padding_mask"] = padding
+            return tree_map_only(Tensor, lambda x: cls.of(x, padding), func(*args, **kwargs))
+
+
+def _padding(mask: Tensor) -> Tensor:
+    """Past as many positions in each row as the mask keeps."""
+    return torch.arange(mask.shape[1], device=mask.device) >= mask.sum(1, keepdim=True)
+
+
+def _is_left_aligned(_batch: Tensor, mask: Tensor) -> bool:
+    return bool((_padding(mask) != mask).all())
+
+
+def _from_mask(batch: Tensor, mask: Tensor, mask_check: bool = True) -> Tensor:
+    if mask_check and not _is_left_aligned(batch, mask):
+        raise RuntimeError("the mask must be left-aligned, without gaps")
+    return _Padded.of(batch.clone(), _padding(mask))
 
 
 def _bias(mask: Tensor | None, mask_type: int | None, dtype: torch.dtype) -> Tensor | None:

@@ -286,11 +286,13 @@ def test_encoder_layer(masks, norm_first, activation):
 
 
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
-def test_encoder_with_padding():
-    """PyTorch leaves open what the padded positions hold."""
-    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 24, batch_first=True), 2)
+@pytest.mark.parametrize(("padding", "mask_check"), [(PADDING, False), (PADDING.flip(1), True)])
+def test_encoder_with_padding(padding, mask_check):
+    """PyTorch zeroes the padded positions, if they all come last."""
+    layer = nn.TransformerEncoderLayer(16, 2, 24, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2, mask_check=mask_check)
 
     def call(module, x, padding):
-        return module(x, src_key_padding_mask=padding) * ~padding[..., None]
+        return module(x, src_key_padding_mask=padding)
 
-    check_module(encoder, call, torch.randn(2, 7, 16), PADDING)
+    check_module(encoder, call, torch.randn(2, 7, 16), padding)
