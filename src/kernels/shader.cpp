@@ -160,11 +160,11 @@ void Shader::launch(std::int64_t workgroups, std::int64_t operations) {
     return std::cmp_less(address.buffer, launches_.is_per_call.size()) &&
            address.buffer != kFaultBuffer && launches_.is_per_call[address.buffer];
   };
-  launch_.is_per_call = launches_.is_replayed && (!launch_.parameters.empty() ||
+  // A recording's table is its only parameter buffer.
+  const bool overflows = std::cmp_greater(launch_.words.size(), launches_.capabilities.push_words);
+  launch_.is_per_call = launches_.is_replayed && (overflows || !launch_.parameters.empty() ||
                                                   std::ranges::any_of(launch_.addresses, moves));
-  variant_->words_in_buffer =
-      launch_.is_per_call ||
-      std::cmp_greater(launch_.words.size(), launches_.capabilities.push_words);
+  variant_->words_in_buffer = launch_.is_per_call || overflows;
   launch_.wave = static_cast<int>(launches_.list.size());
   for (const DType result : variant_->results) {
     note_float64(result == DType::Float64);

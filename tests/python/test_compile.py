@@ -411,6 +411,14 @@ def test_a_repeated_call_only_submits():
     assert torch.vulkan.memory_stats()["num_device_alloc"] == allocations
 
 
+def test_a_launch_between_temporaries_with_more_words_than_push_constants_hold():
+    def function(x):
+        y = x.cumsum(0)
+        return sum(y[i : i - 12 : 2] for i in range(12)).cumsum(0).flip(0).cumsum(1)
+
+    check_compiled(function, *[(randn(n, 3),) for n in (20, 22, 24)], dynamic=True, scale=50)
+
+
 def test_weights_stay_folded_through_many_lengths():
     table = nn.Parameter(randn(20, 4).to(DEVICE))
     compiled = torch.compile(lambda x: x + table[: len(x)].cumsum(0).cumsum(1), dynamic=True)
