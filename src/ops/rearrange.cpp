@@ -20,6 +20,42 @@ Layout layout_like(const Values& inputs, const Shape& sizes) {
              : Layout::contiguous(sizes);
 }
 
+// A piece of a concatenation, as an expression of one view.
+struct Piece {
+  Value source;
+  Expr expr;
+
+  explicit Piece(const Value& x) : source(x), expr(Expr::argument(0, x.dtype())) {}
+
+  // Looks through a map of one value.
+  bool unwrap() {
+    const Node& node = *source.node;
+    if (!node.as<Map>() || node.inputs.size() != 1 || source.layout != node.layout) return false;
+    expr = substitute(expr, {&node.as<Map>()->expr, 1});
+    source = node.inputs[0];
+    return true;
+  }
+};
+
+// Two pieces that come from like views of one array are a map of one view, with a dim that steps
+// from the first to the second. Unlike an assembly, that fuses into its readers. A rotary embedding
+// swaps its halves so.
+std::optional<Value> cat_as_map(Piece a, Piece b, std::int64_t dim) {
+  while (a.source.node != b.source.node) {
+    if (!(a.source.node->id > b.source.node->id ? a : b).unwrap()) return std::nullopt;
+  }
+  if (a.source.sizes() != b.source.sizes() || a.source.strides() != b.source.strides()) {
+    return std::nullopt;
+  }
+  Value both = unsqueeze(a.source, dim);
+  both.layout.sizes[dim] = 2;
+  both.layout.strides[dim] = b.source.layout.offset - a.source.layout.offset;
+  const auto choose = [&](const Expr& x, const Expr& which) {
+    return where(which == 0, substitute(a.expr, {&x, 1}), substitute(b.expr, {&x, 1}));
+  };
+  return map(choose, both, coordinate(both.graph(), both.sizes(), dim, DType::Int32));
+}
+
 }  // namespace
 
 Value cat(const Values& tensors, std::int64_t dim) {
@@ -43,6 +79,16 @@ Value cat(const Values& tensors, std::int64_t dim) {
     sizes[dim] += x.size(dim);
   }
   const Layout layout = layout_like(tensors, sizes);
+  if (layout.numel() > 0) {
+    const auto is_empty = [](const Value& x) { return x.numel() == 0; };
+    pieces.erase(std::ranges::remove_if(pieces, is_empty).begin(), pieces.end());
+  }
+  if (pieces.size() == 1) return copy(cast(pieces[0], dtype), layout.order());
+  if (pieces.size() == 2 && is_computed(*pieces[0].node) && layout.numel() > 0) {
+    const auto joined =
+        cat_as_map(Piece(cast(pieces[0], dtype)), Piece(cast(pieces[1], dtype)), dim);
+    if (joined) return copy(reshape(*joined, sizes), layout.order());
+  }
   std::vector<Layout> regions;
   for (std::int64_t start = 0; const Value& x : pieces) {
     regions.push_back(narrowed(layout, dim, start, x.size(dim)));
