@@ -2,10 +2,11 @@
 
 from pumice._export import export
 from pumice._load import Model, load
+from pumice._quantize import quantize
 from pumice._startup import autoload as _autoload  # noqa: F401 (the `torch.backends` entry point)
 from pumice._startup import enable
 
-__all__ = ["Model", "enable", "export", "load", "stats"]
+__all__ = ["Model", "enable", "export", "load", "quantize", "stats"]
 
 
 def stats() -> dict[str, int]:

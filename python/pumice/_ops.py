@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pumice import _torch
+from pumice import _quantize_codes, _torch
 
 
 @functools.cache
@@ -13,6 +13,8 @@ def define() -> None:
     _torch.define_own_operators()
     for name, result in _RESULTS.items():
         torch.library.register_fake(f"pumice::{name}", result)
+    for name, reference in _REFERENCES.items():
+        torch.library.register_kernel(f"pumice::{name}", "cpu", reference)
 
 
 def _cached_attention(
@@ -22,4 +24,8 @@ def _cached_attention(
     return query.new_empty(batch, queries, heads, value.shape[-1]).transpose(1, 2)
 
 
-_RESULTS = {"cached_attention": _cached_attention}
+_REFERENCES: dict[str, Any] = {
+    "quantized_linear": _quantize_codes.linear,
+    "quantized_embedding": _quantize_codes.embedding,
+}
+_RESULTS = {"cached_attention": _cached_attention, **_REFERENCES}

@@ -10,14 +10,22 @@ namespace {
 
 class Matvec final : public Primitive {
  public:
-  void describe(Hasher& hasher) const override { hasher << "matvec"; }
+  explicit Matvec(bool is_quantized = false) : is_quantized_(is_quantized) {}
+
+  void describe(Hasher& hasher) const override { hasher << "matvec" << is_quantized_; }
 
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     kernels::Matvec matvec{.rows = inputs[0], .result = outputs[0]};
-    for (const kernels::Body& elements : inputs.subspan(1)) matvec.matrices.push_back({elements});
+    for (std::size_t i = 1; i < inputs.size(); ++i) {
+      kernels::Matrix& matrix = matvec.matrices.emplace_back(inputs[i]);
+      if (is_quantized_) matrix.scales = inputs[++i];
+    }
     kernels::plan_matvec(launches, matvec);
   }
+
+ private:
+  bool is_quantized_;
 };
 
 bool is_matvec(const Node& node) {
@@ -53,15 +61,19 @@ std::optional<Value> thin_product(const Value& a, const Value& b) {
   return transpose_last(product(columns, a, transpose_last(result).layout));
 }
 
+Value quantized_matvec(const Value& rows, const Value& codes, const Value& scales) {
+  return kernel(std::make_shared<Matvec>(true), {rows, codes, scales}, DType::Float32,
+                Layout::contiguous({rows.size(0), codes.size(0)}));
+}
+
 bool computes_its_rows(const Node& node) {
   if (!is_matvec(node) || node.dtype != DType::Float32) return false;
   // The work is redone for every few columns. It hides behind the loads of the matrix, unless there
-  // are several rows and the matrix is large.
-  constexpr std::int64_t kLongestRow = 1 << 15;
-  constexpr std::int64_t kMostProducts = 1 << 24;
-  const Value& rows = node.inputs[0];
-  return rows.size(-1) <= kLongestRow && (row_count(rows, node.inputs[1]) == 1 ||
-                                          node.layout.numel() * rows.size(-1) <= kMostProducts);
+  // is a lot of it.
+  constexpr std::int64_t kLongestRow = 1 << 13;
+  constexpr std::int64_t kMostElementsOfSeveral = 1 << 12;
+  const std::int64_t count = row_count(node.inputs[0], node.inputs[1]);
+  return count * node.inputs[0].size(-1) <= (count == 1 ? kLongestRow : kMostElementsOfSeveral);
 }
 
 bool are_twins(const Node& a, const Node& b) {

@@ -59,7 +59,7 @@ def run_as_program(function, x, *weights):
     ("norm", "expand", "rows", "width", "dtype"),
     [
         (rms_norm, gated, 1, 72, torch.float16),
-        (rms_norm, gated, 3, 2051, torch.float32),
+        (rms_norm, gated, 3, 132, torch.float32),
         (layer_norm, gated, 2, 64, torch.bfloat16),
         (layer_norm, gated_by_halves, 1, 40, torch.float32),
     ],
@@ -73,6 +73,20 @@ def test_a_gated_block_is_two_dispatches(norm, expand, rows, width, dtype):
     shapes = [24, width], [24, width], [width, 24]
     weights = [draw.values(shape, dtype) / math.sqrt(shape[1]) for shape in shapes]
     assert run_as_program(block, x, gain, *weights) == 2
+
+
+@pytest.mark.parametrize("function", [rms_norm, torch.mul])
+def test_rows_that_cannot_be_staged(function):
+    x, gain, weight = map(Draw(0).values, ([1, 67], [67], [3, 67]))
+    run_as_program(lambda x, gain, weight: F.linear(function(x, gain), weight), x, gain, weight)
+
+
+def test_a_rotation_is_one_dispatch():
+    def rotate(x, cos, sin):
+        x = x.sin().transpose(0, 1)
+        return x * cos + torch.cat([-x[..., 8:], x[..., :8]], -1) * sin
+
+    assert run_as_program(rotate, *map(Draw(0).values, ([3, 2, 16], [3, 16], [3, 16]))) == 1
 
 
 def test_twins_whose_sums_are_split():

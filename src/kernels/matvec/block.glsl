@@ -42,6 +42,12 @@ Sum weight_of(Block block, int j, int e) {
   return decode_code(block.chunks[j], e, ELEMENT_BITS);
 #else
   const uvec4 chunk = block.chunks[ALONG_K ? j : e];
-  return decode_element(chunk, ALONG_K ? e : j);
+  const int i = ALONG_K ? e : j;
+#if IS_FLOAT16 && HAS_FLOAT16
+  // Taking the field out first would cost another instruction.
+  return float(unpackFloat2x16(chunk[i / 2])[i % 2]);
+#else
+  return decode_element(chunk, i);
+#endif
 #endif
 }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "expr/glsl.h"
+#include "kernels/map/map.h"
 #include "kernels/matvec/tiling.h"
 #include "kernels/rows/rows.h"
 #include "kernels/shader.h"
@@ -54,9 +55,12 @@ Problem describe(const Matvec& matvec, const Roles& roles) {
                   .n = matvec.result.extent(axes[2]),
                   .k = depth_of(matvec, roles),
                   .matrices = static_cast<int>(matvec.matrices.size()),
-                  .sum_bytes = size_of(matvec.result.results[0])};
+                  .sum_bytes = size_of(matvec.result.results[0]),
+                  .computes_rows = matvec.rows.values.back().argument_index() < 0 ||
+                                   matvec.rows.values.size() > 1,
+                  .is_quantized = matvec.matrices[0].scales.has_value()};
   problem.width = 8 * kVectorBytes / element_bits(matvec, problem.k);
-  if (matvec.matrices[0].scales) return problem;
+  if (problem.is_quantized) return problem;
 
   const Strides& strides = matvec.matrices[0].elements.operands[0].strides;
   problem.along_k = problem.n == 1 || (problem.k > 1 && std::abs(strides[roles.last]) <=
@@ -73,17 +77,19 @@ Problem describe(const Matvec& matvec, const Roles& roles) {
   return problem;
 }
 
-// The holes of row.glsl.
-void bind_rows(Shader& shader, const Body& rows, const Axes& axes, const Tiling& tiling) {
+// Accessor `row`, and the holes of staged_rows.glsl.
+void bind_rows(Shader& shader, const Body& rows, const Axes& axes, const Problem& problem,
+               const Tiling& tiling) {
+  const int width = tiling.is_staged ? tiling.staged_width(problem) : tiling.depth;
+  shader.accessors(rows, axes, {{"row", kInnerAxis, width}});
+  shader.define("IS_STAGED", tiling.is_staged);
+  if (!tiling.is_staged) return;
   const std::size_t statistics = rows.values.size() - 1;
-  shader.accessors(rows, axes,
-                   {{"row", kInnerAxis, tiling.depth},
-                    {"term", kInnerAxis, std::min(tiling.depth, kVectorBytes / 2)}});
   std::string calls;
   for (std::size_t i = 0; i < statistics; ++i) calls += fmt::format("X({}) ", i);
   shader.define("EACH_STATISTIC(X)", std::move(calls));
-  shader.define("HAS_STATISTICS", statistics > 0);
-  shader.define("row_element", fmt::format("row_value{}", statistics));
+  shader.define("last_row_value", fmt::format("row_value{}", statistics));
+  shader.define("FETCHES", tiling.staged_fetches(problem));
 }
 
 // The holes of block.glsl.
@@ -105,6 +111,7 @@ void bind_matrices(Shader& shader, const Matvec& matvec, const Roles& roles, con
   shader.define("MATRICES", problem.matrices);
   shader.define("IS_QUANTIZED", scales.has_value());
   shader.define("ALONG_K", problem.along_k ? "true" : "false");
+  shader.define("IS_FLOAT16", dtype == DType::Float16);
   shader.define("ELEMENT_BITS", bits);
   shader.define("decode_element(chunk, i)",
                 fmt::format("decode_{}(field{}(chunk, i))", dtype, bits));
@@ -117,7 +124,7 @@ void launch(Launches& launches, const Matvec& matvec, const Problem& problem, co
   check_addressable(std::max(problem.n, problem.k), INT32_MAX);
   const Roles roles(matvec.matrices[0].elements);
   Shader shader(launches, "kernels/matvec/matvec.glsl", tiling.threads);
-  bind_rows(shader, matvec.rows, roles.of(matvec.rows), tiling);
+  bind_rows(shader, matvec.rows, roles.of(matvec.rows), problem, tiling);
   bind_matrices(shader, matvec, roles, problem, tiling);
   result_axes.resize(4);
   shader.accessors(result, result_axes, {{"out"}});
@@ -129,6 +136,7 @@ void launch(Launches& launches, const Matvec& matvec, const Problem& problem, co
   shader.define("COLUMNS", tiling.columns);
   shader.define("DEPTH", tiling.depth);
   shader.define("BLOCKS", tiling.blocks);
+  shader.define("IS_SPLIT", tiling.parts > 1 ? "true" : "false");
   shader.size("rows", problem.m);
   shader.size("columns", problem.n);
   shader.size("depth", problem.k);
@@ -162,12 +170,33 @@ void plan_parts(Launches& launches, const Matvec& matvec, const Problem& problem
   plan_rows(launches, total, std::vector(total.results.size(), Reduction::Sum));
 }
 
+// Computes the rows in a launch of their own, and gives a body that reads them.
+Body plan_rows_first(Launches& launches, Body rows, const Roles& roles) {
+  const Expr element = rows.values.back();
+  const Operand array = launches.scratch(element.dtype(), rows.sizes);
+  Body reader = Body::reading(rows.sizes, array);
+  reader.origins = rows.origins;
+  rows.values.pop_back();
+  rows.stores.push_back({array, element});
+  if (rows.values.empty()) {
+    plan_map(launches, rows);
+  } else {
+    for (std::int64_t& origin : rows.origins) origin = origin == roles.last ? kColumn : kRow;
+    plan_rows(launches, rows, std::vector(rows.values.size(), Reduction::Sum));
+  }
+  return reader;
+}
+
 }  // namespace
 
 void plan_matvec(Launches& launches, const Matvec& matvec) {
   const Roles roles(matvec.matrices[0].elements);
   const Problem problem = describe(matvec, roles);
   const Tiling tiling = choose_tiling(problem, launches.capabilities);
+  if (problem.computes_rows && !tiling.is_staged) {
+    return plan_matvec(
+        launches, {plan_rows_first(launches, matvec.rows, roles), matvec.matrices, matvec.result});
+  }
   const Axes axes = roles.of(matvec.result);
   if (tiling.parts > 1) return plan_parts(launches, matvec, problem, tiling, axes);
   launch(launches, matvec, problem, tiling, matvec.result, axes);

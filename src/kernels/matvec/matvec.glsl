@@ -19,32 +19,43 @@ uint k_end;
 uint row_at(uint i) { return min(first_row + i, rows - 1); }
 
 #include "kernels/matvec/block.glsl"
-#include "kernels/matvec/row.glsl"
 #include "kernels/matvec/sums.glsl"
+#if IS_STAGED
+#include "kernels/matvec/staged_rows.glsl"
+#else
+// Rows that go straight from memory to the threads that multiply them.
+row_Data row_blocks[BLOCKS][ROWS];
+
+void fetch_rows() {}
+void stage_rows() {}
+void fetch_row_block(uint block, uint i, uint k) {
+  row_blocks[block][i] = row_fetch(batch, row_at(i), k);
+}
+Sum row_element(uint block, uint i, uint k, int e) { return row_value0(row_blocks[block][i], e); }
+#endif
 
 Block blocks[BLOCKS][MATRICES];
 
 uint block_start(uint step, uint block) { return step + (block * SLICES + slice) * DEPTH; }
 
+// A block past the end of K repeats the last, and its products are dropped.
 void fetch_step(uint step) {
   [[unroll]] for (uint block = 0; block < BLOCKS; ++block) {
+    const uint k = min(block_start(step, block), k_end - DEPTH);
     [[unroll]] for (uint matrix = 0; matrix < MATRICES; ++matrix) {
-      blocks[block][matrix] = fetch_block(matrix, min(block_start(step, block), k_end - DEPTH));
+      blocks[block][matrix] = fetch_block(matrix, k);
     }
+    [[unroll]] for (uint i = 0; i < ROWS; ++i) { fetch_row_block(block, i, k); }
   }
 }
 
 void multiply_block(uint block, uint k) {
-  row_Data data[ROWS];
-  [[unroll]] for (uint i = 0; i < ROWS; ++i) {
-    data[i] = row_fetch(batch, row_at(i), min(k, k_end - DEPTH));
-  }
   Sum terms[SUMS];
   [[unroll]] for (uint s = 0; s < SUMS; ++s) { terms[s] = IS_QUANTIZED == 1 ? ZERO : sums[s]; }
   [[unroll]] for (int e = 0; e < DEPTH; ++e) {
     Sum elements[ROWS];
     [[unroll]] for (uint i = 0; i < ROWS; ++i) {
-      elements[i] = row_element(data[i], e, statistics[i]);
+      elements[i] = row_element(block, i, min(k, k_end - DEPTH), e);
     }
     [[unroll]] for (int j = 0; j < MATRICES * COLUMNS; ++j) {
       const Sum weight = weight_of(blocks[block][j / COLUMNS], j % COLUMNS, e);
@@ -61,27 +72,26 @@ void multiply_block(uint block, uint k) {
   }
 }
 
-void multiply_step(uint step) {
-  [[unroll]] for (uint block = 0; block < BLOCKS; ++block) {
-    multiply_block(block, block_start(step, block));
-  }
-}
-
 void kernel(uint workgroup) {
   first_row = peel(workgroup, row_tiles) * ROWS;
   first_column = peel(workgroup, column_tiles) * TEAMS * COLUMNS;
-  part = peel(workgroup, parts);
+  part = IS_SPLIT ? peel(workgroup, parts) : 0;
   batch = workgroup;
-  const uint k_begin = part * part_depth;
-  k_end = min(k_begin + part_depth, depth);
+  uint step = part * part_depth;
+  k_end = min(step + part_depth, depth);
 
-  fetch_step(k_begin);
-  start_sums();
-  find_statistics();
-  multiply_step(k_begin);
-  for (uint step = k_begin + STEP; step < k_end; step += STEP) {
+  fetch_rows();
+  fetch_step(step);
+  fetch_for_stores();
+  stage_rows();
+  [[unroll]] for (uint s = 0; s < SUMS; ++s) { sums[s] = ZERO; }
+  while (true) {
+    [[unroll]] for (uint block = 0; block < BLOCKS; ++block) {
+      multiply_block(block, block_start(step, block));
+    }
+    step += STEP;
+    if (step >= k_end) break;
     fetch_step(step);
-    multiply_step(step);
   }
   store_sums();
 }

@@ -15,38 +15,34 @@ uvec2 store_at(uint i) {
   return uvec2(index / TILE_COLUMNS, index % TILE_COLUMNS);
 }
 
-// Also fetches what the stores will need, such as a residual.
-void start_sums() {
-  [[unroll]] for (uint s = 0; s < SUMS; ++s) { sums[s] = ZERO; }
+// Such as a residual.
+void fetch_for_stores() {
   [[unroll]] for (uint i = 0; i < STORES; ++i) {
     const uvec2 at = store_at(i);
     fetched[i] = out_fetch(batch, row_at(at.x), min(first_column + at.y, columns - 1), part);
   }
 }
 
-// Adds the sums of JOINED threads. At each exchange a thread hands over half of those that it still
-// has, so that there are about SUMS shuffles in all. Gives the index of the first that it keeps.
-uint join_sums() {
-  uint first = 0;
 #if JOINED > 1
-  [[unroll]] for (uint bit = 1; bit < JOINED; bit *= 2) {
-    const uint distance = ALONG_K ? bit : bit * TEAMS;
-    const uint kept = SUMS / 2 / bit;
-    const bool is_upper = (slice & bit) != 0;
-    [[unroll]] for (uint s = 0; s < SUMS / 2; ++s) {
-      if (s < kept) {
-        const Sum lower = sums[s];
-        const Sum upper = sums[s + kept];
-        sums[s] =
-            (is_upper ? upper : lower) + subgroupShuffleXor(is_upper ? lower : upper, distance);
-      }
-    }
-    if (kept == 0) sums[0] += subgroupShuffleXor(sums[0], distance);
-    first += is_upper ? kept : 0;
+// Adds the sums of two threads whose slices differ in one bit. Each hands over half of those that
+// it still has, so that a subgroup's take about SUMS shuffles in all. `first` follows the kept
+// ones.
+#define EXCHANGE(bit)                                                                          \
+  if (bit < JOINED) {                                                                          \
+    const uint distance = ALONG_K ? bit : bit * TEAMS;                                         \
+    const uint kept = SUMS / 2 / bit;                                                          \
+    const bool is_upper = (slice & bit) != 0;                                                  \
+    [[unroll]] for (uint s = 0; s < max(kept, 1); ++s) {                                       \
+      const Sum lower = sums[s];                                                               \
+      const Sum upper = sums[s + kept];                                                        \
+      sums[s] =                                                                                \
+          (is_upper ? upper : lower) + subgroupShuffleXor(is_upper ? lower : upper, distance); \
+    }                                                                                          \
+    first += is_upper ? kept : 0;                                                              \
   }
+#else
+#define EXCHANGE(bit)
 #endif
-  return first;
-}
 
 Sum total(uint matrix, uvec2 at) {
   const uint index = at.y / COLUMNS * SUMS + (matrix * COLUMNS + at.y % COLUMNS) * ROWS + at.x;
@@ -56,7 +52,9 @@ Sum total(uint matrix, uvec2 at) {
 }
 
 void store_sums() {
-  const uint first = team * SUMS + join_sums();
+  uint first = team * SUMS;
+  // Written out, since NVIDIA's compiler does not unroll a loop whose counter doubles.
+  EXCHANGE(1) EXCHANGE(2) EXCHANGE(4) EXCHANGE(8) EXCHANGE(16) EXCHANGE(32) EXCHANGE(64);
   if (slice % JOINED < SUMS) {
     [[unroll]] for (uint s = 0; s < max(SUMS / JOINED, 1); ++s) {
       board[slice / JOINED][first + s] = sums[s];

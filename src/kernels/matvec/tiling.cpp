@@ -12,7 +12,8 @@ namespace {
 using gpu::Capabilities;
 
 constexpr int kThreads = 256;
-constexpr int kMostSums = 64;  // of a thread
+constexpr int kMostSums = 64;    // of a thread
+constexpr int kMostFetches = 8;  // of staged rows, which a thread holds in registers
 
 // The least power of two that is `count` or more, between two others.
 int power_of_two(std::int64_t count, int least, int most) {
@@ -81,9 +82,20 @@ int Tiling::joined(const Problem& problem, const Capabilities& capabilities) con
   return problem.along_k ? std::min(slices, lanes) : std::max(lanes / teams(), 1);
 }
 
-int Tiling::shared_bytes(const Problem& problem, const Capabilities& capabilities) const {
-  return threads / joined(problem, capabilities) * problem.matrices * rows * columns *
-         problem.sum_bytes;
+int Tiling::staged_width(const Problem& problem) const {
+  return problem.k % 8 == 0 && problem.k > 4 * threads ? 8 : 4;
+}
+
+std::int64_t Tiling::staged_fetches(const Problem& problem) const {
+  return ceil_div(problem.k, std::int64_t{threads} * staged_width(problem));
+}
+
+std::int64_t Tiling::shared_bytes(const Problem& problem, const Capabilities& capabilities) const {
+  std::int64_t sums = threads / joined(problem, capabilities) * problem.matrices * columns;
+  // A staged row has padding, and a word for each thread's part of a sum.
+  if (is_staged)
+    sums += threads * (staged_fetches(problem) * staged_width(problem) + 1) + depth + 4;
+  return sums * rows * problem.sum_bytes;
 }
 
 Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
@@ -95,6 +107,9 @@ Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
     (problem.along_k && tiling.columns > tiling.rows ? tiling.columns : tiling.rows) /= 2;
   }
   split(problem, capabilities, tiling);
+  tiling.is_staged = problem.computes_rows && problem.k % 4 == 0;
+  tiling.is_staged &= tiling.rows * tiling.staged_fetches(problem) <= kMostFetches &&
+                      tiling.shared_bytes(problem, capabilities) <= capabilities.shared_bytes;
   return tiling;
 }
 

@@ -15,6 +15,8 @@ struct Problem {
   std::int64_t k;
   int matrices = 1;
   int sum_bytes = 4;
+  bool computes_rows = false;  // whether they are more than a load
+  bool is_quantized = false;
   bool along_k = true;  // whether a load of the matrix runs along K, or across it
   int width = 8;        // the elements in such a load
 };
@@ -28,7 +30,8 @@ struct Tiling {
   int columns;
   int depth;
   int blocks;
-  int parts = 1;  // the workgroups that share each result's K
+  int parts = 1;           // the workgroups that share each result's K
+  bool is_staged = false;  // whether the rows go through shared memory, as computed ones must
 
   int teams() const { return threads / slices; }
   int step() const { return slices * blocks * depth; }
@@ -38,8 +41,10 @@ struct Tiling {
   std::int64_t part_depth(const Problem& problem) const;
   // How many of a team's threads add their sums by shuffles.
   int joined(const Problem& problem, const gpu::Capabilities& capabilities) const;
-  // The shared memory through which the rest do.
-  int shared_bytes(const Problem& problem, const gpu::Capabilities& capabilities) const;
+  // The elements of a staged row that a thread fetches at once, and how often it does.
+  int staged_width(const Problem& problem) const;
+  std::int64_t staged_fetches(const Problem& problem) const;
+  std::int64_t shared_bytes(const Problem& problem, const gpu::Capabilities& capabilities) const;
 };
 
 Tiling choose_tiling(const Problem& problem, const gpu::Capabilities& capabilities);
