@@ -8,7 +8,10 @@ namespace pumice::aten {
 namespace {
 
 Scalar to_scalar(const c10::Scalar& value) {
-  check(!value.isComplex(), Fault::Unsupported, "complex numbers have no kernels");
+  if (value.isComplex()) {
+    const auto number = static_cast<c10::complex<float>>(value.toComplexDouble());
+    return Scalar::complex(number.real(), number.imag());
+  }
   if (value.isFloatingPoint()) return value.toDouble();
   return value.isBoolean() ? Scalar(value.toBool()) : Scalar(value.toLong());
 }
@@ -65,6 +68,11 @@ void Call::add_tensor(const at::TensorBase& tensor, bool is_written) {
     fail_on_two_devices(c10::Device(device.type(), *device_).str(), device.str());
   }
   device_ = device.index();
+  // PyTorch leaves this flag to the products.
+  if (tensor.is_conj()) [[unlikely]] {
+    check(!is_written, Fault::Unsupported, "it writes to a conjugated view");
+    return add_tensor(uploads_.emplace_back(at::Tensor(tensor).resolve_conj()), false);
+  }
   signature.tensor(supported_dtype(tensor.scalar_type()), tensor.sizes(), tensor.strides(),
                    span_of(tensor), {is_written});
 }
@@ -73,8 +81,10 @@ void Call::add_host_tensor(const at::TensorBase& tensor, bool is_written) {
   if (!tensor.is_cpu() || tensor.dim() != 0 || is_written) {
     fail_on_two_devices(c10::get_privateuse1_backend(), tensor.device().str());
   }
-  signature.parameter(read_scalar(tensor), supported_dtype(tensor.scalar_type()),
-                      tensor.unsafeGetTensorImpl()->is_wrapped_number());
+  const Scalar value = read_scalar(tensor);
+  const bool is_number = tensor.unsafeGetTensorImpl()->is_wrapped_number();
+  signature.parameter(value, is_number ? value.dtype() : supported_dtype(tensor.scalar_type()),
+                      is_number);
 }
 
 void Call::add_indices(const c10::IValue& list) {

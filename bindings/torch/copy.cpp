@@ -75,12 +75,24 @@ void download(const at::Tensor& to, const at::Tensor& from) {
   }
 }
 
+// What a tensor's memory holds, before any conjugation or negation.
+at::Tensor unflagged(const at::Tensor& x) {
+  const at::Tensor plain = x.is_conj() ? x._conj() : x;
+  return x.is_neg() ? plain._neg_view() : plain;
+}
+
+// What the memory of `to` must hold for it to equal `from`.
+at::Tensor encoded_like(const at::Tensor& to, const at::Tensor& from) {
+  const at::Tensor held = unflagged(from);
+  const at::Tensor turned = to.is_conj() != from.is_conj() ? held.conj_physical() : held;
+  return to.is_neg() != from.is_neg() ? turned.neg() : turned;
+}
+
 void copy_within_device(const at::Tensor& to, const at::Tensor& from) {
   if (to.const_data_ptr() == from.const_data_ptr() && same_format(to, from)) return;
   at::assert_no_partial_overlap(to, from);
   try {
-    check(same_flags(to, from), Fault::Unsupported, "it conjugates or negates");
-    copy_on_device(to, from);
+    copy_on_device(unflagged(to), encoded_like(to, from));
   } catch (const Error& error) {
     if (error.fault() != Fault::Unsupported) throw;
     report_fallback("aten::copy_", error.what());

@@ -29,6 +29,8 @@ bool replaces_composite(const c10::FunctionSchema& schema) {
 // a device to choose before it comes back in its out= form.
 bool is_ours(const c10::OperatorHandle& handle) {
   if (replaces_composite(handle.schema())) return true;
+  // A composite that has a derivative too, for the devices that fuse it.
+  if (handle.schema().name() == "aten::_fused_rms_norm") return true;
   return !handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
          !handle.schema().argumentIndexWithName("device");
 }

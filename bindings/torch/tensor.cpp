@@ -15,9 +15,9 @@ namespace pumice::aten {
 namespace {
 
 // In the order of DType.
-constexpr std::array kScalarTypes{c10::kBool,  c10::kByte,  c10::kChar, c10::kShort,
-                                  c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
-                                  c10::kFloat, c10::kDouble};
+constexpr std::array kScalarTypes{c10::kBool,  c10::kByte,   c10::kChar,        c10::kShort,
+                                  c10::kInt,   c10::kLong,   c10::kHalf,        c10::kBFloat16,
+                                  c10::kFloat, c10::kDouble, c10::kComplexFloat};
 
 c10::Storage allocate_storage(int device, std::size_t bytes) {
   return {c10::Storage::use_byte_size_t(), bytes, allocate_bytes(device, bytes),

@@ -8,7 +8,7 @@ import torch
 from torch.utils.backend_registration import rename_privateuse1_backend
 from torch.utils.dlpack import DLDeviceType
 
-from pumice import _compile, _ops, _recurrent, _torch, _transformer, _vulkan
+from pumice import _compile, _compositions, _ops, _torch, _transformer, _vulkan
 from pumice._vulkan import NAME, DeviceLike
 
 
@@ -21,7 +21,7 @@ def register() -> None:
     _ops.define()
     _torch.register_backend()
     torch._register_device_module(NAME, _vulkan)
-    _recurrent.register()
+    _compositions.register()
     _transformer.register()
     _compile.register()
     _add_methods()

@@ -45,7 +45,8 @@ DType unify(std::string_view function, std::span<Expr> operands) {
                           ? typed->dtype()
                           : promote(operands.front().dtype(), operands.back().dtype());
   for (Expr& operand : operands) {
-    if (is_literal(operand) && (is_floating(dtype) || !is_floating(operand.dtype()))) {
+    if (is_literal(operand) &&
+        (category(dtype) >= Category::Floating || !is_floating(operand.dtype()))) {
       operand = cast(operand, dtype);
     }
     check(operand.dtype() == dtype, "{}: operands differ in dtype: {} and {}", function, dtype,
@@ -182,11 +183,12 @@ Expr call(const Operation& operation, Operands operands) {
   if ((operation.domain & Operation::only(dtype)) == 0) {
     check(dtype != DType::Float64 || (operation.domain & Operation::only(DType::Float32)) == 0,
           Fault::Unsupported, "{}: Vulkan cannot compute this in float64", operation.function);
-    fail(Fault::NotImplemented, "{}: not implemented for {}", operation.function, dtype);
+    fail(is_complex(dtype) ? Fault::Unsupported : Fault::NotImplemented,
+         "{}: not implemented for {}", operation.function, dtype);
   }
   if (const Expr* operand = unchanged_operand(operation.identity, operands)) return *operand;
   return make({.kind = Kind::Call,
-               .dtype = operation.predicate ? DType::Bool : dtype,
+               .dtype = operation.result.value_or(dtype),
                .operation = operation,
                .operands = std::move(operands)});
 }

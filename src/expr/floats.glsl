@@ -55,6 +55,37 @@ float math_sqrt(float x) {
   return x > kLeastRefined && !isinf(refined) ? refined : rough;
 }
 
+float next_after(float x, float toward) {
+  if (isnan(x) || isnan(toward)) return kNan;
+  // As integers in the order of the floats, so that subnormals need no arithmetic.
+  ivec2 bits = floatBitsToInt(vec2(x, toward));
+  ivec2 ranks = (bits & 0x7fffffff) * (1 | bits >> 31);
+  if (ranks.x == ranks.y) return toward;
+  int next = ranks.x + (ranks.x < ranks.y ? 1 : -1);
+  return copy_sign(intBitsToFloat(abs(next)), ranks.x == 0 ? toward : x);
+}
+
+// C's frexp. The built-in leaves subnormals, infinities and NaN undefined.
+float split_float(float x, out int exponent) {
+  int size = floatBitsToInt(x) & 0x7fffffff;
+  exponent = 0;
+  if (size == 0 || size >= 0x7f800000) return x;
+  int shift = max(23 - findMSB(size), 0);
+  exponent = (size << shift >> 23) - 126 - shift;
+  return copy_sign(intBitsToFloat((size << shift & 0x7fffff) | 0x3f000000), x);
+}
+
+float frexp_mantissa(float x) {
+  int exponent;
+  return split_float(x, exponent);
+}
+
+int frexp_exponent(float x) {
+  int exponent;
+  split_float(x, exponent);
+  return exponent;
+}
+
 #define real_t float
 #include "expr/float_generic.glsl"
 #undef real_t

@@ -44,6 +44,8 @@ std::string_view glsl_type(DType dtype) {
       return "i64";
     case DType::Float32:
       return "float";
+    case DType::Complex64:
+      return "vec2";
     default:
       return "double";
   }

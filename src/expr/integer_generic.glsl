@@ -34,6 +34,15 @@ integer_t math_pow(integer_t base, integer_t exponent) {
   return result;
 }
 
+integer_t math_gcd(integer_t a, integer_t b) {
+  while (to_bool(b)) {
+    integer_t rest = math_fmod(a, b);
+    a = b;
+    b = rest;
+  }
+  return math_abs(a);
+}
+
 #undef integer_t
 #undef to_integer
 #undef integer_bits

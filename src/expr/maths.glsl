@@ -19,4 +19,8 @@ float power_of_two(int n) { return intBitsToFloat((n + 127) << 23); }
 #include "expr/exponential.glsl"
 #include "expr/trigonometric.glsl"
 #include "expr/special.glsl"
+#include "expr/gamma.glsl"
+#include "expr/bessel.glsl"
+#include "expr/polynomials.glsl"
+#include "expr/complex.glsl"
 // clang-format on

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Operation {
   std::string_view function;
   Domain domain = 0;
   Identity identity = Identity::None;
-  bool predicate = false;  // the result is a bool, rather than of the operands' dtype
+  std::optional<DType> result{};  // if it is not the operands' dtype
 };
 
 struct Expr::Node {

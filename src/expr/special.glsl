@@ -1,4 +1,4 @@
-// Hyperbolic functions, their inverses, and the error function.
+// Hyperbolic functions, the error function, and their inverses.
 
 // e^x / 2, which is finite a little further than e^x. For x >= 1.
 float half_exp(float x) {
@@ -61,14 +61,56 @@ float math_erf(float x) {
   return a < 1.0 ? near : far;
 }
 
-// The polynomial fits (1 + 2a) e^(a^2) erfc a, in a variable that stays between -1 and 1.
-float math_erfc(float x) {
-  float a = minimum(abs(x), 10.2);
+// e^(a^2) erfc a, for a from 0 to 10.2. The polynomial fits that times 1 + 2a.
+float near_erfcx(float a) {
   float t = div(a - 2.0, a + 2.0);
   float p = (((-0.0004034995 * t - 0.0012360346) * t + 0.0013140463) * t + 0.008638661) * t;
   p = ((((p - 0.008058392) * t - 0.054207075) * t + 0.16405472) * t - 0.16603099) * t;
   p = (p - 0.09276392) * t + 1.2769784;
+  return div(p, 1.0 + 2.0 * a);
+}
+
+float math_erfc(float x) {
+  float a = minimum(abs(x), 10.2);
   precise float square = a * a;
-  float tail = div(p, 1.0 + 2.0 * a) * exp_of_sum(-square, -product_residual(a, a, square));
+  float tail = near_erfcx(a) * exp_of_sum(-square, -product_residual(a, a, square));
   return x == 0 ? 1.0 : (x < 0 ? 2.0 - tail : tail);
+}
+
+// e^(x^2) erfc x.
+float math_erfcx(float x) {
+  float a = abs(x);
+  float z = 0.5 / (a * a);
+  float far = (((105.0 * z - 15.0) * z + 3.0) * z * z - z + 1.0) * div(0.5641896, a);
+  float scaled = a < 10.0 ? near_erfcx(a) : far;
+  if (!(x < 0)) return scaled;
+  precise float square = a * a;
+  return a > 10.0 ? kInfinity : 2.0 * exp_of_sum(square, product_residual(a, a, square)) - scaled;
+}
+
+// The y >= 0 whose erf is x and whose erfc is `complement`. A first guess within 0.3% takes one
+// step of Halley's method, on erf y or else on log erfc y.
+float inverse_erf(float x, float complement) {
+  if (x < 0.5) {
+    float y = ((0.12755618 * x * x + 0.23201367) * x * x + 0.8862269) * x;
+    float miss = (math_erf(y) - x) * 0.8862269 * exp(y * y);
+    return y - miss / (1.0 + y * miss);
+  }
+  if (!(complement > 0)) return complement == 0 ? kInfinity : kNan;
+  // Winitzki's formula.
+  float logarithm = math_log(complement);
+  float gap = logarithm + log(2.0 - complement);
+  float middle = 4.3307467 + 0.5 * gap;
+  float y = sqrt(sqrt(middle * middle - 6.802721 * gap) - middle);
+  float scaled = near_erfcx(y);
+  float rate = 1.1283791 / scaled;
+  float miss = (math_log(scaled) - y * y - logarithm) / rate;
+  return y + miss / (1.0 + miss * (0.5 * rate - y));
+}
+
+float math_erfinv(float x) { return odd_extension(inverse_erf(abs(x), 1.0 - abs(x)), x); }
+
+float math_ndtri(float p) {
+  float y = inverse_erf(abs(2.0 * p - 1.0), 2.0 * minimum(p, 1.0 - p));
+  return (p < 0.5 ? -1.4142135 : 1.4142135) * y;
 }

@@ -1,4 +1,5 @@
 // Arithmetic on two or three operands.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -14,8 +15,8 @@ DType sum_dtype(const Value& self, const Value& other, const Value& alpha) {
   const DType dtype = promoted(Common, {self, other});
   check(alpha.dtype() != DType::Bool || dtype == DType::Bool,
         "a bool alpha needs a bool result, not {}", dtype);
-  check(!is_floating(alpha.dtype()) || is_floating(dtype),
-        "a floating alpha needs a floating result, not {}", dtype);
+  check(category(alpha.dtype()) <= std::max(category(dtype), Category::Integer),
+        "an alpha of {} does not suit a result of {}", alpha.dtype(), dtype);
   self.graph().check_fits(alpha, widened(dtype));
   return dtype;
 }

@@ -26,7 +26,7 @@ DType promoted(Promote promote, const Values& operands) {
   if (promote == Promote::ToBool) return DType::Bool;
   const DType dtype = result_type(operands);
   check(accepts(promote, dtype), Fault::NotImplemented, "not implemented for {}", dtype);
-  const bool to_float = promote == Promote::IntToFloat && !is_floating(dtype);
+  const bool to_float = promote == Promote::IntToFloat && category(dtype) < Category::Floating;
   return to_float ? operands[0].graph().default_float() : dtype;
 }
 

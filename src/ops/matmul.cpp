@@ -2,6 +2,7 @@
 #include "ops/matmul.h"
 
 #include "graph/matmul.h"
+#include "ops/complex.h"
 
 namespace pumice::ops {
 namespace {
@@ -25,9 +26,11 @@ void check_inner_sizes(const Value& a, const Value& b) {
   check(a.size(-1) == b.size(-2), "inner sizes differ: {} and {}", a.sizes(), b.sizes());
 }
 
-Value scaled(const Value& x, const Scalar& factor) {
-  return factor.to_double() == 1 ? x : x * factor;
+bool equals(const Scalar& number, double value) {
+  return !is_complex(number.dtype()) && number.to_double() == value;
 }
+
+Value scaled(const Value& x, const Scalar& factor) { return equals(factor, 1) ? x : x * factor; }
 
 Value mm(const Value& self, const Value& other) {
   check_matrices(self, other);
@@ -92,7 +95,8 @@ const Family kMatmul([](Registry& ops) {
   ops.define("bmm(Tensor self, Tensor mat2) -> Tensor", bmm);
   ops.define("mv(Tensor self, Tensor vec) -> Tensor", mv);
   ops.define("dot(Tensor self, Tensor tensor) -> Tensor", dot);
-  ops.define("vdot(Tensor self, Tensor other) -> Tensor", dot);
+  ops.define("vdot(Tensor self, Tensor other) -> Tensor",
+             [](const Value& self, const Value& other) { return dot(conjugated(self), other); });
   ops.define(
       "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
       addmm);
@@ -117,16 +121,16 @@ Value matrix_product(const Value& a, const Value& b, const std::optional<Value>&
   check(b.dtype() == dtype, "the factors' dtypes differ: {} and {}", dtype, b.dtype());
   check_inner_sizes(a, b);
   check(dtype != DType::Bool, Fault::NotImplemented, "not implemented for bool");
-  Value result = matmul(a, b);
+  Value result = by_parts(a, b, [](const Value& x, const Value& y) { return matmul(x, y); });
   // As in BLAS, a term that is scaled by zero is not read, so that its NaNs do not spread.
-  const bool skips_product = alpha.to_double() == 0 || a.size(-1) == 0;
+  const bool skips_product = equals(alpha, 0) || a.size(-1) == 0;
   result =
       skips_product ? full(a.graph(), result.sizes(), 0, result.dtype()) : scaled(result, alpha);
   if (addend) {
     check(addend->dtype() == dtype, "the addend is {}, and the factors are {}", addend->dtype(),
           dtype);
     const Value term = expand(*addend, result.sizes());
-    if (beta.to_double() != 0) result = result + scaled(widen(term), beta);
+    if (!equals(beta, 0)) result = result + scaled(widen(term), beta);
   }
   return contiguous(cast(result, dtype));
 }

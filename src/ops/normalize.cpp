@@ -110,9 +110,6 @@ const Family kNormalize([](Registry& ops) {
       "Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled) "
       "-> Tensor",
       instance_norm);
-  ops.define("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-             [](const Value& self, const std::optional<Scalar>& order, const Ints& dims,
-                bool keepdim) { return norm(self, order, dims, keepdim, {}); });
   ops.define(
       "norm.ScalarOpt_dim_dtype(Tensor self, Scalar? p, int[1] dim, bool keepdim, *, "
       "ScalarType dtype) -> Tensor",

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/complex.h"
+
 namespace pumice::ops {
 
 Dims reduced_dims(const Value& x, const std::optional<Ints>& dims) {
@@ -45,9 +47,12 @@ using OptionalDType = std::optional<DType>;
 
 Value accumulate(Reduction reduction, const Value& self, const OptionalDims& dim, bool keepdim,
                  OptionalDType dtype) {
-  const DType result = dtype.value_or(is_floating(self.dtype()) ? self.dtype() : DType::Int64);
-  return cast(reduce(reduction, widen(cast(self, result)), reduced_dims(self, dim), keepdim),
-              result);
+  const DType result =
+      dtype.value_or(category(self.dtype()) >= Category::Floating ? self.dtype() : DType::Int64);
+  const auto reduced = [&](const Value& x) {
+    return reduce(reduction, x, reduced_dims(self, dim), keepdim);
+  };
+  return cast(by_parts(widen(cast(self, result)), reduced), result);
 }
 
 Value sum(const Value& self, const OptionalDims& dim, bool keepdim, OptionalDType dtype) {
@@ -62,10 +67,12 @@ Value nansum(const Value& self, const OptionalDims& dim, bool keepdim, OptionalD
 
 Value mean(const Value& self, const OptionalDims& dim, bool keepdim, OptionalDType dtype) {
   const DType result = dtype.value_or(self.dtype());
-  check(is_floating(result), "needs a floating dtype, got {}", result);
+  check(category(result) >= Category::Floating, "needs a floating dtype, got {}", result);
   const Dims dims = reduced_dims(self, dim);
-  const Value total = reduce(Reduction::Sum, cast(self, widened(result)), dims, keepdim);
-  return cast(total / reduced_count(self, dims), result);
+  const auto average = [&](const Value& x) {
+    return reduce(Reduction::Sum, x, dims, keepdim) / reduced_count(self, dims);
+  };
+  return cast(by_parts(cast(self, widened(result)), average), result);
 }
 
 Value count_nonzero(const Value& self, const Ints& dim) {
@@ -118,7 +125,12 @@ Value norm_of(const Value& x, double order, const Dims& dims, bool keepdim) {
 
 Value vector_norm(const Value& self, double order, const OptionalDims& dim, bool keepdim,
                   OptionalDType dtype) {
+  if (is_complex(self.dtype())) {
+    check(dtype.value_or(self.dtype()) == self.dtype(), "dtype must be complex, like the input");
+    return vector_norm(map([](const Expr& z) { return abs(z); }, self), order, dim, keepdim, {});
+  }
   check_floating(self, Fault::Runtime);
+  check(!dtype || is_floating(*dtype), "dtype must be floating, like the input");
   const DType result = dtype.value_or(self.dtype());
   check(promote(self.dtype(), result) == result, "dtype {} cannot hold the input's {}", result,
         self.dtype());

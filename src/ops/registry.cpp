@@ -1,5 +1,7 @@
 #include "ops/registry.h"
 
+#include "ops/complex.h"
+
 namespace pumice::ops {
 namespace {
 
@@ -16,6 +18,7 @@ Operator& Registry::add(Operator op) {
         "the lowering of {} takes {} parameters, and its schema has {}", name,
         op.takes_value.size(), op.schema.parameters.size());
   op.returns_view = op.schema.text.find("-> Tensor(a)") != std::string::npos;
+  guard_against_complex(op);
   const auto [entry, is_new] = operators_.emplace(name, std::move(op));
   check(is_new, "{} is defined twice", name);
   return entry->second;

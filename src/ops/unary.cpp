@@ -16,6 +16,7 @@ Value negate(const Value& self) {
 // 0 for NaN.
 Expr sign(const Expr& x) {
   if (x.dtype() == DType::Bool) return x;
+  if (is_complex(x.dtype())) return where(x == 0, 0, x / cast(abs(x), x.dtype()));
   return cast(x > 0, x.dtype()) - cast(x < 0, x.dtype());
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/signature.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "kernels/body.h"
@@ -81,6 +82,10 @@ class Decoder {
   Scalar constant() {
     const DType type = dtype();
     if (type == DType::Float64) return std::bit_cast<double>(word());
+    if (is_complex(type)) {
+      const auto [real, imaginary] = std::bit_cast<std::array<float, 2>>(word());
+      return Scalar::complex(real, imaginary);
+    }
     return type == DType::Bool ? Scalar(word() != 0) : Scalar(word());
   }
 

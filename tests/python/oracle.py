@@ -20,6 +20,7 @@ TOLERANCES = {
     torch.float16: 2e-3,
     torch.bfloat16: 1.6e-2,
     torch.float32: 2e-6,
+    torch.complex64: 2e-6,
     torch.float64: 1e-13,
 }
 

@@ -1,6 +1,6 @@
 """An operator without a kernel runs on the CPU, and behaves as if it had one.
 
-The operators here are obscure, or have complex operands, so that they stay without a kernel.
+The operators here are obscure, or have complex128 operands, so that they stay without a kernel.
 """
 
 import copy
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("allow_fallback")
 
 
 def complex_randn(*sizes):
-    return torch.randn(sizes, dtype=torch.complex64)
+    return torch.randn(sizes, dtype=torch.complex128)
 
 
 def assert_matches_cpu(function, *arguments):
@@ -114,7 +114,7 @@ def test_indices_and_scalars_may_stay_on_the_cpu():
     rows = torch.tensor([2, 0])
 
     def put(x, columns):
-        x[rows, columns] = torch.tensor(1j)
+        x[rows, columns] = torch.tensor(1j, dtype=x.dtype)
         return x[:, columns] * torch.tensor(2.0) + 1
 
     assert_matches_cpu(put, complex_randn(3, 4), torch.tensor([1, 3]))

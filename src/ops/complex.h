@@ -1,0 +1,24 @@
+// What operators need to serve complex64.
+#pragma once
+
+#include <functional>
+
+#include "ops/registry.h"
+
+namespace pumice::ops {
+
+// Makes an operator throw Fault::Unsupported for a complex argument, unless it is known to serve
+// one.
+void guard_against_complex(Operator& op);
+
+// A linear function of real values, applied to a value that may be complex.
+Value by_parts(const Value& x, const std::function<Value(const Value&)>& linear);
+
+// The same for a function that is linear in each of two values of one dtype.
+Value by_parts(const Value& a, const Value& b,
+               const std::function<Value(const Value&, const Value&)>& bilinear);
+
+// A real value stays as it is.
+Value conjugated(const Value& x);
+
+}  // namespace pumice::ops
