@@ -4,10 +4,9 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
-#include <chrono>
-
 #include "allocator.h"
 #include "errors.h"
+#include "event.h"
 #include "generator.h"
 #include "tensor.h"
 
@@ -23,13 +22,6 @@ c10::DeviceIndex device_count() noexcept {
     return 0;  // the first use of a device reports the cause
   }
 }
-
-// Work on a device is in order and copies between devices pass through the host, so no stream ever
-// has to wait for an event. Only the host does, and it waits for the whole device.
-struct Event {
-  int device;
-  std::chrono::steady_clock::time_point time;
-};
 
 // Every torch stream on a device is that device's one stream.
 class Guard final : public c10::impl::DeviceGuardImplInterface {
@@ -67,31 +59,31 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     synchronize(stream.device_index());
   }
   bool queryStream(const c10::Stream& stream) const override {
-    synchronizeStream(stream);
-    return true;
+    return Event(stream.device_index(), gpu::Mark::Timing::None).is_done();
   }
 
   void record(void** event, const c10::Stream& stream, c10::DeviceIndex device,
               c10::EventFlag flag) const override {
-    const bool timed = flag == c10::EventFlag::BACKEND_DEFAULT;
-    if (timed) synchronizeStream(stream);
-    destroyEvent(*event, device);
-    *event = new Event{stream.device_index(), std::chrono::steady_clock::now()};
+    using enum gpu::Mark::Timing;
+    auto* recorded =
+        new Event(stream.device_index(), flag == c10::EventFlag::BACKEND_DEFAULT ? Clock : None);
+    destroyEvent(std::exchange(*event, recorded), device);
   }
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {
     delete static_cast<Event*>(event);
   }
+  // Work on a device is in order, and copies between devices pass through the host.
   void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
   void synchronizeEvent(void* event) const override {
-    if (event != nullptr) synchronize(static_cast<Event*>(event)->device);
+    if (event != nullptr) static_cast<Event*>(event)->wait();
   }
   bool queryEvent(void* event) const override {
-    synchronizeEvent(event);
-    return true;
+    return event == nullptr || static_cast<Event*>(event)->is_done();
   }
   double elapsedTime(void* start, void* end, c10::DeviceIndex /*device*/) const override {
-    const auto elapsed = static_cast<Event*>(end)->time - static_cast<Event*>(start)->time;
-    return std::chrono::duration<double, std::milli>(elapsed).count();
+    return (static_cast<Event*>(end)->wait().clock_us -
+            static_cast<Event*>(start)->wait().clock_us) /
+           1000;
   }
 };
 

@@ -1,10 +1,11 @@
 #include "profiler.h"
 
 #include <c10/util/ApproximateClock.h>
+#include <torch/csrc/profiler/orchestration/observer.h>
 #include <torch/csrc/profiler/stubs/base.h>
 
 #include "allocator.h"
-#include "device.h"
+#include "event.h"
 
 namespace pumice::aten {
 namespace {
@@ -18,17 +19,21 @@ class Profiler final : public torch::profiler::impl::ProfilerStubs {
   void record(c10::DeviceIndex* device, Mark* mark, std::int64_t* host_time) const override {
     if (device != nullptr) *device = torch_device(current_device()).index();
     if (host_time != nullptr) *host_time = c10::getTime();
-    synchronize();
-    *mark = std::make_shared<std::int64_t>(c10::getTime(/*allow_monotonic=*/true));
+    // Profiling a program that runs on the CPU must not start Vulkan.
+    *mark = nullptr;
+    if (!has_allocated(current_device())) return;
+    gpu::time_commands(open_device(current_device()), &torch::profiler::impl::profilerEnabled);
+    *mark = std::make_shared<Event>(current_device(), gpu::Mark::Timing::Busy);
   }
 
-  // In microseconds.
+  // The microseconds that the GPU spent on the commands between two marks.
   float elapsed(const Mark* start, const Mark* end) const override {
-    const auto time = [](const Mark* mark) { return *static_cast<std::int64_t*>(mark->get()); };
-    return static_cast<float>(time(end) - time(start)) / 1000;
+    const auto* first = static_cast<Event*>(start->get());
+    const auto* last = static_cast<Event*>(end->get());
+    if (first == nullptr || last == nullptr || first->device() != last->device()) return 0;
+    return static_cast<float>(last->wait().busy_us - first->wait().busy_us);
   }
 
-  // Profiling a program that runs on the CPU must not start Vulkan.
   void synchronize() const override {
     if (has_allocated(current_device())) aten::synchronize(current_device());
   }

@@ -87,7 +87,7 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 
 Stream = torch.Stream
-Event = torch.Event  # with `enable_timing`, recording waits for the device and reads the clock
+Event = torch.Event
 
 
 def current_stream(device: DeviceLike = None) -> torch.Stream:

@@ -39,9 +39,16 @@ struct Replay {
   std::size_t word_count;  // that go into the table first
 };
 
+// Two timestamps in a query pool, or none if that is zero.
+struct Queries {
+  std::uint64_t pool = 0;
+  std::uint32_t first = 0;
+};
+
 struct Command {
   Barrier barrier;  // before it
-  std::variant<Launch, Copy, Replay> action;
+  std::variant<std::monostate, Launch, Copy, Replay> action;
+  Queries queries{};  // around it
 };
 
 struct Batch {

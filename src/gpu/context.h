@@ -8,6 +8,8 @@
 
 namespace pumice::gpu {
 
+class Submitter;
+
 // It lasts as long as the process, and so does what is made from it, apart from memory.
 struct Context {
   explicit Context(vk::PhysicalDevice physical);
@@ -21,6 +23,7 @@ struct Context {
   std::uint32_t queue_family;
   vk::Queue queue;
   std::mutex queue_mutex;
+  Submitter* submitter = nullptr;  // which feeds the queue
 };
 
 }  // namespace pumice::gpu

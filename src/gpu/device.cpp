@@ -35,7 +35,7 @@ struct Device::Parts {
   Context context{instance().physical_devices[index]};
   Pipelines pipelines{context};
   Queue queue{context};
-  Submitter submitter{queue};
+  Submitter submitter{context, queue};
   Stream stream{context, pipelines, submitter};
   Allocator allocator{memory_source(context, submitter, devices()[index].memory_bytes)};
 };
@@ -57,6 +57,7 @@ Device& Device::get(int index) {
 }
 
 Device::Device(int index) : parts_(new Parts{index}) {
+  parts_->context.submitter = &parts_->submitter;
   finish_at_exit(parts_->submitter);
   parts_->context.capabilities.quad_matrices = has_quad_matrices(*this);
   // The user's memory statistics start from nothing.

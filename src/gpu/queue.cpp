@@ -31,6 +31,21 @@ struct Recorder {
   const Memory& parameters;
   std::uint64_t parameter_offset;
 
+  void record(const Command& command) {
+    constexpr auto kWhenDone = vk::PipelineStageFlagBits::eBottomOfPipe;
+    const vk::QueryPool pool(std::bit_cast<VkQueryPool>(command.queries.pool));
+    const std::uint32_t query = command.queries.first;
+    writer.place(command.barrier);
+    if (pool) {
+      writer.buffer().resetQueryPool(pool, query, 2);
+      writer.buffer().writeTimestamp(kWhenDone, pool, query);
+    }
+    std::visit(*this, command.action);
+    if (pool) writer.buffer().writeTimestamp(kWhenDone, pool, query + 1);
+  }
+
+  void operator()(std::monostate /*nothing*/) const {}
+
   void operator()(const Launch& launch) {
     const std::span push(std::exchange(words, words + launch.word_count), launch.word_count);
     if (std::cmp_less_equal(push.size(), writer.context().capabilities.push_words)) {
@@ -127,8 +142,7 @@ void Queue::record(const Batch& batch, Slot& slot) const {
       {context_, slot.commands}, batch.words.data(), *parameters_, slot.parameter_offset};
   slot.recordings.clear();
   for (const Command& command : batch.commands) {
-    recorder.writer.place(command.barrier);
-    std::visit(recorder, command.action);
+    recorder.record(command);
     if (const auto* replay = std::get_if<Replay>(&command.action)) {
       slot.recordings.push_back(replay->recording);
     }

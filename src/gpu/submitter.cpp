@@ -28,8 +28,11 @@ std::atomic<std::uint64_t> last_stamp = 0;
 
 }  // namespace
 
-Submitter::Submitter(Queue& queue)
-    : queue_(queue), hazards_(!is_disabled("overlap")), worker_([this] { run_worker(); }) {}
+Submitter::Submitter(const Context& context, Queue& queue)
+    : queue_(queue),
+      hazards_(!is_disabled("overlap")),
+      timer_(context),
+      worker_([this] { run_worker(); }) {}
 
 Ticket Submitter::add(const Dispatch& dispatch) {
   check(dispatch.words.size() <= Batch::kMostWords, Fault::Unsupported,
@@ -56,11 +59,30 @@ void Submitter::add(Replay replay, std::span<const std::uint32_t> table,
   append(lock, {hazards_.admit(Stage::Replay, {}, {}), std::move(replay)}, table, writes, work);
 }
 
+std::shared_ptr<const Mark> Submitter::mark(Mark::Timing timing) {
+  const auto mark = std::make_shared<Mark>();
+  Lock lock(mutex_);
+  if (timing == Mark::Timing::Clock) {
+    mark->batch = append(lock, {Barrier::None, std::monostate()}, {}, {}, 0, mark);
+    return mark;
+  }
+  mark->batch = last_ticket();
+  if (timing == Mark::Timing::Busy) timer_.count(mark->batch, mark);
+  return mark;
+}
+
 Ticket Submitter::append(Lock& lock, const Command& command, std::span<const std::uint32_t> words,
-                         std::span<const Span> writes, std::uint64_t work) {
+                         std::span<const Span> writes, std::uint64_t work,
+                         std::shared_ptr<Mark> mark) {
   if (!open_.has_room(words.size())) close_batch();
+  Queries queries;
+  if (const auto wants_times = is_timed.load(); mark || (wants_times != nullptr && wants_times())) {
+    // Reading frees the queries of marks that nobody waits for.
+    if (queue_.has_finished(timer_.oldest())) timer_.read(timer_.oldest());
+    queries = timer_.time(open_.ticket, std::move(mark));
+  }
   if (open_.commands.empty()) opened_ = Clock::now();
-  open_.commands.push_back(command);
+  open_.commands.emplace_back(command).queries = queries;
   open_.words.insert(open_.words.end(), words.begin(), words.end());
   open_.work += work;
   const std::uint64_t stamp = ++last_stamp;
@@ -123,14 +145,20 @@ void Submitter::wait(Ticket ticket) {
   submit(ticket);
   queue_.wait(ticket);
   const std::scoped_lock lock(mutex_);
+  timer_.read(ticket);
   if (open_.ticket == ticket + 1 && open_.commands.empty()) hazards_.clear();
 }
 
 void Submitter::wait_for_all() {
   Lock lock(mutex_);
-  const Ticket last = open_.commands.empty() ? open_.ticket - 1 : open_.ticket;
+  const Ticket last = last_ticket();
   lock.unlock();
   wait(last);
+}
+
+bool Submitter::has_finished(Ticket ticket) {
+  submit(ticket);
+  return queue_.has_finished(ticket);
 }
 
 void Submitter::stop() {

@@ -15,6 +15,7 @@
 
 #include "gpu/batch.h"
 #include "gpu/hazards.h"
+#include "gpu/timer.h"
 
 namespace pumice::gpu {
 
@@ -22,7 +23,7 @@ class Queue;
 
 class Submitter {
  public:
-  explicit Submitter(Queue& queue);
+  Submitter(const Context& context, Queue& queue);
   ~Submitter() { stop(); }
 
   // Each returns the batch that holds the command.
@@ -31,13 +32,19 @@ class Submitter {
   Ticket add(const Copy& copy, std::span<const Span> reads, std::span<const Span> writes);
   void add(Replay replay, std::span<const std::uint32_t> table, std::span<const Span> writes);
 
+  std::shared_ptr<const Mark> mark(Mark::Timing timing);
+
   // These submit, on the calling thread, whatever is still pending up to the ticket.
   void submit(Ticket ticket);
   void wait(Ticket ticket);
   void wait_for_all();
+  bool has_finished(Ticket ticket);
 
   // While this is above zero, the open batch is submitted only when something waits for it.
   std::atomic<int> holds = 0;
+
+  // If set, says whether the calling thread wants its commands timed.
+  std::atomic<bool (*)()> is_timed = nullptr;
 
   // Ends the worker. Later commands start only when something waits for them.
   void stop();
@@ -48,7 +55,9 @@ class Submitter {
 
   // Releases the lock.
   Ticket append(Lock& lock, const Command& command, std::span<const std::uint32_t> words,
-                std::span<const Span> writes, std::uint64_t work);
+                std::span<const Span> writes, std::uint64_t work,
+                std::shared_ptr<Mark> mark = nullptr);
+  Ticket last_ticket() const { return open_.commands.empty() ? open_.ticket - 1 : open_.ticket; }
   void close_batch();
   void run_worker();
 
@@ -60,6 +69,7 @@ class Submitter {
 
   std::mutex mutex_;
   Hazards hazards_;
+  Timer timer_;
   Batch open_{.ticket = 1};
   Clock::time_point opened_;  // when `open_` got its first command
   std::deque<Batch> closed_;
