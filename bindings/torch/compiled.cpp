@@ -74,8 +74,10 @@ runtime::Instruction to_instruction(nb::handle source) {
 }
 
 runtime::Program::Output to_output(nb::handle source) {
-  runtime::Program::Output output{.term = to_term(source.attr("term")),
-                                  .keeps_strides = nb::cast<bool>(source.attr("keeps_strides"))};
+  runtime::Program::Output output{
+      .term = to_term(source.attr("term")),
+      .keeps_strides = nb::cast<bool>(source.attr("keeps_strides")),
+      .takes_any_order = nb::cast<bool>(source.attr("takes_any_order"))};
   if (const nb::object order = source.attr("order"); !order.is_none()) {
     Dims& dims = output.order.emplace();
     for (const nb::handle dim : order) dims.push_back(nb::cast<std::int64_t>(dim));

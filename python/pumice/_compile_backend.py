@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from pumice import _torch, _vulkan
 from pumice._compile_graph import compile_graph
-from pumice._compile_program import is_supported
+from pumice._compile_program import ONLY_SAVED, is_supported
 
 
 def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Callable[..., Any]:
@@ -26,7 +26,7 @@ def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Cal
         return module.forward
     compiled = aot_autograd(
         inference_compiler=_compile_inference,
-        fw_compiler=_compile,
+        fw_compiler=_compile_forward,
         bw_compiler=_compile,
         partition_fn=min_cut_rematerialization_partition,
         decompositions=_decompositions(),
@@ -59,6 +59,17 @@ def _written_inputs(module: fx.GraphModule) -> list[int]:
 
 def _compile(module: fx.GraphModule, _inputs: Any, weights: Collection[int] = ()) -> Any:
     return make_boxed_func(compile_graph(module, weights))
+
+
+def _compile_forward(module: fx.GraphModule, inputs: Any) -> Any:
+    """The backward pass plans for the strides that it is given, so what it saves may have any."""
+    context = TracingContext.try_get()
+    if context and context.fw_metadata:
+        outputs: Any = module.graph.output_node().args[0]
+        seen = set(outputs[: context.fw_metadata.num_forward])
+        for node in set(outputs) - seen - {None}:
+            node.meta[ONLY_SAVED] = True
+    return _compile(module, inputs)
 
 
 def _compile_inference(module: fx.GraphModule, inputs: Any) -> Any:

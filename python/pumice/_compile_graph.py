@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from pumice import _runtime, _torch, _vulkan
-from pumice._compile_program import dense_order, is_supported, operator_of, translate
+from pumice._compile_program import ONLY_SAVED, dense_order, is_supported, operator_of, translate
 
 _aten = torch.ops.aten
 
@@ -110,6 +110,11 @@ class _Cutter:
             for node in nodes
             if node not in eager and any(user not in nodes or user in eager for user in node.users)
         ]
+        for node in outputs:
+            if any(
+                user.op != "output" and (user not in nodes or user in eager) for user in node.users
+            ):
+                node.meta.pop(ONLY_SAVED, None)
         weights = {i for i, source in enumerate(inputs) if source in self._weights}
         region = _Region(_extract(inputs, nodes, outputs), weights, device.index)
         results = self.graph.call_function(region.run, tuple(self._copies[x] for x in inputs))

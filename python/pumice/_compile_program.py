@@ -12,6 +12,9 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized_v2
 
 from pumice import _torch
 
+# A key of a node's metadata: its result leaves its program only for the backward pass.
+ONLY_SAVED = "pumice_only_saved"
+
 
 @dataclasses.dataclass
 class Input:
@@ -32,6 +35,7 @@ class Output:
     term: _torch.Ref
     order: list[int] | None = None
     keeps_strides: bool = False
+    takes_any_order: bool = False
 
 
 @dataclasses.dataclass
@@ -108,6 +112,8 @@ def _output(node: fx.Node, ref: _torch.Ref) -> Output:
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor):
         return Output(ref)
+    if node.meta.get(ONLY_SAVED):
+        return Output(ref, takes_any_order=True)
     order = dense_order(value)
     return Output(ref, order, keeps_strides=order is None)
 

@@ -18,6 +18,7 @@ using State = Use::State;
 // Past this, a kernel's registers and compile time cost more than fusion saves.
 constexpr std::size_t kMostUses = 96;
 constexpr std::size_t kUsualUses = 24;
+constexpr std::size_t kMostJoinedWrites = 5;
 
 // What computing a node again in each of its readers may cost, where a map counts 1.
 constexpr int kLoadCost = 4;
@@ -100,7 +101,7 @@ class Fuser {
   }
 
   void place(const Node& node) {
-    if (const auto* write = node.as<Write>()) return put(node, *write->target, 0, write->region, 0);
+    if (node.as<Write>()) return place_write(node);
     if (!is_computed(node) || node.as<Extra>()) return;
     if (!is_needed(node) && !has_needed_extra(node)) return;
     if (const auto* assemble = node.as<Assemble>()) {
@@ -148,6 +149,29 @@ class Fuser {
                               facts.depth + 1 == facts_[reader.step->kernels[0]->id].depth);
   }
 
+  // Elementwise updates of several arrays, as in an optimizer's step, share a kernel.
+  void place_write(const Node& node) {
+    const auto& [target, region] = *node.as<Write>();
+    const Node& value = *node.inputs[0].node;
+    const bool is_elementwise = passes_.fusion && value.as<Map>() && region.numel() > 0 &&
+                                facts_[value.id].kernel == nullptr &&
+                                facts_[value.id].row_length == 0;
+    const auto is_beside = [&](const Node* other) {
+      return other->as<Write>()->region == region && other->as<Write>()->target != target;
+    };
+    if (is_elementwise && !target->as<Input>()->shadowed && !joined_.empty() &&
+        joined_.size() < kMostJoinedWrites && joined_.back()->id == node.id + 1 &&
+        std::ranges::all_of(joined_, is_beside)) {
+      Step& step = steps_.front();
+      store(step.site, *target, {region.strides, region.offset},
+            read(step, step.site, node.inputs[0]));
+    } else {
+      put(node, *target, 0, region, 0);
+      joined_.clear();
+    }
+    if (is_elementwise) joined_.push_back(&node);
+  }
+
   bool is_worth_inlining(const Node& node) const {
     const Facts& facts = facts_[node.id];
     if (facts.readers.size() <= 1 || is_cheap(node)) return true;
@@ -165,8 +189,25 @@ class Fuser {
     if (std::ranges::count(facts.readers, position(first), position) > 1) return std::nullopt;
     if (!first.is_in_stores() || !first.site->covers(first.use)) return std::nullopt;
     const Dims still = first.site->still_dims(first.use);
-    if (!still.empty() && !claim_columns(*first.step, still, facts.row_length)) return std::nullopt;
+    if (still.empty()) return first;
+    // Without its reduction, the kernel would compute and store the node once for every column.
+    if (is_reduced_before(node, position(first))) return std::nullopt;
+    if (!claim_columns(*first.step, still, facts.row_length)) return std::nullopt;
     return first;
+  }
+
+  // Whether an earlier step needs the results of a reduction that the node transforms.
+  bool is_reduced_before(const Node& node, int position) const {
+    const auto is_earlier = [&](const Reader& reader) { return reader.step->position < position; };
+    std::vector<const Node*> chain{&node};
+    for (std::size_t i = 0; i < chain.size() && i < kMostUses; ++i) {
+      if (std::ranges::any_of(facts_[chain[i]->id].readers, is_earlier)) return true;
+      if (!chain[i]->as<Map>()) continue;
+      for (const Value& input : chain[i]->inputs) {
+        if (facts_[input.node->id].row_length > 0) chain.push_back(input.node);
+      }
+    }
+    return false;
   }
 
   Step& new_step(const Node& node, const Shape& sizes) {
@@ -406,6 +447,7 @@ class Fuser {
   Passes passes_;
   std::vector<Facts> facts_;  // by node
   std::deque<Step> steps_;
+  std::vector<const Node*> joined_;  // the writes of the latest step, if more may join it
 };
 
 }  // namespace

@@ -125,16 +125,22 @@ Values batch_norm_functional(const Value& input, const OptionalValue& weight,
 
   check(input.numel() > 0, "needs at least one element to train on, got sizes {}", input.sizes());
   const Dims dims = other_dims({1}, input.rank());
-  const Standardized x = standardize(input, dims, eps);
-  Values results{output(x.values), reshape(x.moments.mean, {channels}),
-                 reshape(x.inverse_deviation, {channels})};
+  const std::int64_t count = reduced_count(input, dims);
+  const Value x = widen(input);
+  const Moments found = moments(x, dims);
+  const Value inverse = inverse_deviation(found.squares / count, eps);
+  // The output starts again from the input. In a program it may be another kernel than the sums,
+  // and deviations that both read would go through memory.
+  const Value mean = found.mean + reduce(Reduction::Sum, x - found.mean, dims, true) / count;
+  Values results{output((x - mean) * inverse), reshape(mean, {channels}),
+                 reshape(inverse, {channels})};
   if (!running_mean) return results;
   const auto update = [&](const Value& running, const Value& old, const Value& seen) {
     const Value blend = seen * momentum + old * (1 - momentum);
     results.push_back(reshape(cast(blend, running.dtype()), running.sizes()));
   };
-  update(*running_mean, *old_mean, x.moments.mean);
-  update(*running_var, *old_var, x.moments.squares / (reduced_count(input, dims) - 1));
+  update(*running_mean, *old_mean, mean);
+  update(*running_var, *old_var, found.squares / (count - 1));
   return results;
 }
 

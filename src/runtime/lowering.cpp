@@ -154,6 +154,7 @@ Outcome::Output Lowering::output(const Program::Output& wanted) {
   if (argument.is_none()) return {};
   if (const auto* number = std::get_if<Scalar>(&argument.held)) return *number;
   const auto value = ops::unpack<Value>(argument);
+  if (wanted.takes_any_order) return new_output(value);
   if (!wanted.keeps_strides) {
     const Dims order = wanted.order.value_or(all_dims(value.rank()));
     check(std::ssize(wrap_dims(order, value.rank())) == value.rank(),

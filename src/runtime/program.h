@@ -54,6 +54,8 @@ struct Program {
     // Or else it has the strides that eager mode gives it, and shares memory with the inputs and
     // with other such outputs as it does there. This turns off the passes that change strides.
     bool keeps_strides = false;
+    // Or else its dims are in the order that the passes left them in.
+    bool takes_any_order = false;
   };
 
   std::vector<Input> inputs;
