@@ -28,17 +28,6 @@ c10::OperatorHandle find_op(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
 }
 
-// The value with `convert` applied to each defined tensor in it.
-c10::IValue map_tensors(const c10::IValue& value,
-                        const std::function<at::Tensor(const at::Tensor&)>& convert) {
-  if (value.isTensor() && value.toTensor().defined()) return convert(value.toTensor());
-  if (!value.isList()) return value;
-  c10::impl::GenericList list(value.toList().elementType());
-  for (const c10::IValue& element : value.toListRef())
-    list.push_back(map_tensors(element, convert));
-  return list;
-}
-
 bool is_written(const c10::Argument& argument) {
   // The schemas of the batch norms hide that they update these.
   if (argument.name() == "running_mean" || argument.name() == "running_var") return true;

@@ -1,12 +1,23 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "mirror.h"
 
+#include <ATen/core/ivalue.h>
 #include <c10/core/CPUAllocator.h>
 
 #include "copy.h"
 #include "tensor.h"
 
 namespace pumice::aten {
+
+c10::IValue map_tensors(const c10::IValue& value,
+                        const std::function<at::Tensor(const at::Tensor&)>& convert) {
+  if (value.isTensor() && value.toTensor().defined()) return convert(value.toTensor());
+  if (!value.isList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& element : value.toListRef())
+    list.push_back(map_tensors(element, convert));
+  return list;
+}
 
 c10::Storage Mirror::host_storage(const c10::Storage& storage) const {
   for (const Pair& pair : pairs_) {

@@ -3,10 +3,15 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <utility>
 #include <vector>
 
 namespace pumice::aten {
+
+// The value with `convert` applied to each defined tensor in it.
+c10::IValue map_tensors(const c10::IValue& value,
+                        const std::function<at::Tensor(const at::Tensor&)>& convert);
 
 // Each stand-in keeps its tensor's strides, offset and shared storage, so a CPU kernel sees the
 // same aliasing, raises the same overlap errors and picks the same output layout as it would for

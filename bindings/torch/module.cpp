@@ -8,8 +8,10 @@
 #include "compiled.h"
 #include "copy.h"
 #include "device.h"
+#include "distributed.h"
 #include "errors.h"
 #include "fallback.h"
+#include "foreach.h"
 #include "generator.h"
 #include "library.h"
 #include "operators.h"
@@ -30,7 +32,10 @@ void register_backend() {
     register_operators("pumice");
   });
   register_attention(library);
+  register_foreach(library);
+  register_optimizers(library);
   register_fallback();
+  register_collectives();
   register_autocast();
   register_profiler();
 }

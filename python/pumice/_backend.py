@@ -8,7 +8,7 @@ import torch
 from torch.utils.backend_registration import rename_privateuse1_backend
 from torch.utils.dlpack import DLDeviceType
 
-from pumice import _compile, _compositions, _ops, _torch, _transformer, _vulkan
+from pumice import _compile, _compositions, _interop, _ops, _optim, _torch, _transformer, _vulkan
 from pumice._vulkan import NAME, DeviceLike
 
 
@@ -24,6 +24,8 @@ def register() -> None:
     _compositions.register()
     _transformer.register()
     _compile.register()
+    _optim.register()
+    _interop.register()
     _add_methods()
     _print_from_host()
     _name_dlpack_device()

@@ -39,9 +39,19 @@ void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
+// Makes a launch's shader look its words up in a table.
+void prepare_for_merging(Launch& launch) {
+  launch.key = (Hasher() << launch.key << "merged").digest();
+  launch.source = [alone = std::move(launch.source)] {
+    gpu::ShaderSource source = alone();
+    source.text.insert(source.text.find('\n'), "\n#define WORDS_IN_TABLE");
+    return source;
+  };
+}
+
 }  // namespace
 
-Plan::Plan(gpu::Device& device, const Graph& graph)
+Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
     : device_(device), range_checks_(graph.range_checks()) {
   kernels::Launches launches{device.capabilities(), graph.passes().baking};
   emit(graph, launches);
@@ -50,6 +60,7 @@ Plan::Plan(gpu::Device& device, const Graph& graph)
   arena_ = place_buffers(launches, first_temporary, graph.passes().arena);
 
   launches_ = std::move(launches.list);
+  if (dispatching == Dispatching::Merged) std::ranges::for_each(launches_, prepare_for_merging);
   if (launches_.size() > 1) compile_missing(device, launches_);
   for (Launch& launch : launches_) {
     pipelines_.push_back(&device.pipeline(launch.key, std::exchange(launch.source, nullptr)));

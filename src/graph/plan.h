@@ -18,10 +18,15 @@ struct Bindings {
   gpu::Buffer* arena;
 };
 
+enum class Dispatching : std::uint8_t {
+  Alone,
+  Merged,  // with other plans, and only so: see merger.h
+};
+
 class Plan {
  public:
   // Compiles the shaders that the device does not have yet.
-  Plan(gpu::Device& device, const Graph& graph);
+  Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching = Dispatching::Alone);
 
   // Queues the launches one by one, with an arena of their own.
   void run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const;

@@ -32,7 +32,29 @@ spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE
 
 layout(local_size_x = THREADS) in;
 
-#if WORDS_IN_BUFFER
+// The grid is folded into rows, and the last row may run past the end.
+#define GRID_POSITION (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
+
+#ifdef WORDS_IN_TABLE
+// Several launches in one dispatch: their number, the first workgroup of each, then their words.
+layout(buffer_reference, std430, buffer_reference_align = 4) restrict readonly buffer WordTable {
+  uint launches;
+  uint words[];
+};
+layout(push_constant, std430) uniform Push { WordTable table; }
+push;
+
+uint find_launch() {
+  uint found = 0;
+  for (uint left = push.table.launches; left > 1; left -= left / 2) {
+    if (push.table.words[found + left / 2] <= GRID_POSITION) found += left / 2;
+  }
+  return found;
+}
+uint own_launch = find_launch();
+#define FIRST_WORKGROUP push.table.words[own_launch]
+#define WORD(slot) push.table.words[push.table.launches + own_launch * WORD_COUNT + slot]
+#elif WORDS_IN_BUFFER
 layout(buffer_reference, std430, buffer_reference_align = 4) restrict readonly buffer WordBuffer {
   uint words[WORD_COUNT];
 };
@@ -68,9 +90,11 @@ uint peel(inout uint n, Divisor divisor) {
 
 void kernel(uint workgroup);
 
-// The grid is folded into rows, and the last row may run past the end.
 void main() {
-  const uint workgroup = gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
+  uint workgroup = GRID_POSITION;
+#ifdef FIRST_WORKGROUP
+  workgroup -= FIRST_WORKGROUP;
+#endif
   if (workgroup < WORKGROUPS) kernel(workgroup);
 #ifdef INDEX_FAULT
   report_bad_index(INDEX_FAULT);

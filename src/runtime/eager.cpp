@@ -20,12 +20,13 @@ struct Setting {
   const ops::Operator& op;
   Form form;
   DType default_float;
+  graph::Dispatching dispatching;
   std::optional<Scalar> answer{};
 };
 
 void lower(const Setting& setting, const Signature& signature, graph::Graph& graph,
            EagerPlan& eager) {
-  const auto& [device, op, form, default_float, answer] = setting;
+  const auto& [device, op, form, default_float, dispatching, answer] = setting;
   graph.answer = answer;
   std::vector<ops::Argument> all = signature.arguments(graph);
   const std::span arguments = std::span(all).first(op.schema.parameters.size());
@@ -55,7 +56,7 @@ void lower(const Setting& setting, const Signature& signature, graph::Graph& gra
       write_result(op, target, result);
     }
   }
-  if (fits) eager.plan.emplace(device, graph);
+  if (fits) eager.plan.emplace(device, graph, dispatching);
 }
 
 std::shared_ptr<const EagerPlan> make_plan(const Setting& setting, const Signature& signature) {
@@ -79,8 +80,8 @@ std::shared_ptr<const EagerPlan> find_plan(const Setting& setting, Signature& si
   Signature::Words& key = signature.words;
   const std::size_t argument_words = key.size();
   key.push_back(reinterpret_cast<std::intptr_t>(&setting.op));
-  key.push_back(setting.device.index() << 16 | static_cast<int>(setting.form) << 8 |
-                static_cast<int>(setting.default_float));
+  key.push_back(setting.device.index() << 16 | static_cast<int>(setting.dispatching) << 12 |
+                static_cast<int>(setting.form) << 8 | static_cast<int>(setting.default_float));
   if (setting.answer) signature.constant(*setting.answer);
   std::shared_ptr<const EagerPlan> eager = cache.find_or_make(key, [&] {
     try {
@@ -98,9 +99,10 @@ std::shared_ptr<const EagerPlan> find_plan(const Setting& setting, Signature& si
 }  // namespace
 
 std::shared_ptr<const EagerPlan> eager_plan(gpu::Device& device, const ops::Operator& op, Form form,
-                                            DType default_float, Signature& signature) {
+                                            DType default_float, Signature& signature,
+                                            graph::Dispatching dispatching) {
   signature.finish();
-  Setting setting{device, op, form, default_float};
+  Setting setting{device, op, form, default_float, dispatching};
   std::shared_ptr<const EagerPlan> eager = find_plan(setting, signature);
   if (!eager->question) return eager;
 

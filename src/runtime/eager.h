@@ -36,7 +36,8 @@ struct EagerPlan {
 
 // Finishes the signature, and finds or makes its plan, which has no question. If a size depends
 // on data, this waits for the GPU. Errors name the operator.
-std::shared_ptr<const EagerPlan> eager_plan(gpu::Device& device, const ops::Operator& op, Form form,
-                                            DType default_float, Signature& signature);
+std::shared_ptr<const EagerPlan> eager_plan(
+    gpu::Device& device, const ops::Operator& op, Form form, DType default_float,
+    Signature& signature, graph::Dispatching dispatching = graph::Dispatching::Alone);
 
 }  // namespace pumice::runtime

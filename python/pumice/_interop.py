@@ -1,0 +1,81 @@
+"""Makes the device known to the profiler, torch.distributed and safetensors."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import torch
+
+from pumice._vulkan import NAME
+
+
+def register() -> None:
+    _profile_with_marks()
+    if torch.distributed.is_available():
+        _default_to_gloo()
+    if importlib.util.find_spec("safetensors"):
+        _load_safetensors()
+
+
+def _profile_with_marks() -> None:
+    """The profiler uses our marks only if it thinks that Kineto cannot trace the device."""
+    profiler: Any = torch.autograd.profiler
+    supported = profiler._supported_activities
+    profiler._supported_activities = lambda: (
+        supported() - {torch.profiler.ProfilerActivity.PrivateUse1}
+    )
+
+
+def _default_to_gloo() -> None:
+    """`init_process_group()` looks for the accelerator's own backend, and ours is the CPU's."""
+    config: Any = torch.distributed.distributed_c10d.BackendConfig
+    configure = config.__init__
+
+    def configure_with_gloo(self: Any, backend: str) -> None:
+        is_open = backend == torch.distributed.Backend.UNDEFINED
+        configure(self, torch.distributed.Backend.GLOO if is_open else backend)
+
+    config.__init__ = configure_with_gloo
+
+
+class _Moving:
+    """An open safetensors file, or a slice of one, whose tensors go on to a device."""
+
+    def __init__(self, source: Any, device: torch.device) -> None:
+        self._source, self._device = source, device
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def __enter__(self) -> "_Moving":
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self._source.__exit__(*details)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._source[index].to(self._device)
+
+    def get_slice(self, name: str) -> "_Moving":
+        return _Moving(self._source.get_slice(name), self._device)
+
+    def get_tensor(self, name: str) -> Any:
+        return self._source.get_tensor(name).to(self._device)
+
+    def get_tensors(self) -> dict[str, Any]:
+        return {name: self.get_tensor(name) for name in self._source.offset_keys()}
+
+
+def _load_safetensors() -> None:
+    import safetensors
+
+    open_file: Any = safetensors.safe_open
+
+    def safe_open(filename: Any, framework: str, device: Any = "cpu", **options: Any) -> Any:
+        if str(device).partition(":")[0] != NAME:
+            return open_file(filename, framework, device, **options)
+        return _Moving(open_file(filename, framework, "cpu", **options), torch.device(device))
+
+    for name in ("safetensors", "safetensors.torch"):
+        if name in sys.modules:
+            vars(sys.modules[name])["safe_open"] = safe_open
