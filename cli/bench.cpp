@@ -200,7 +200,7 @@ void bench(const Options& options) {
   const Model model = with_progress("Loading", [&] {
     gpu::Device& device = open_device(options.device);
     const Stopwatch watch;
-    Model loaded = Model::load(options.model, device);
+    Model loaded = load_model(options, device);
     device.stream().synchronize();
     timings.load = watch.microseconds();
     return loaded;

@@ -13,6 +13,7 @@ struct Options {
   bool json = false;
   std::string device;
   std::filesystem::path model;
+  std::string method;
   std::vector<std::string> inputs;  // FILE or NAME=FILE
   std::vector<std::string> shapes;  // NAME=1,3,224,224
   std::uint32_t seed = 0;

@@ -201,6 +201,11 @@ std::vector<formats::HostTensor> Inputs::views() const {
   return tensors;
 }
 
+formats::Model load_model(const Options& options, gpu::Device& device) {
+  const formats::Model model = formats::Model::load(options.model, device);
+  return options.method.empty() ? model : model.method(options.method);
+}
+
 Inputs read_inputs(const formats::Model& model, const Options& options) {
   Slots slots = assign(model, options);
   model.interface().check_count(options.inputs.size());

@@ -1,4 +1,4 @@
-// Turns the command line's files and shapes into a model's inputs.
+// Turns the command line's files and shapes into a model and its inputs.
 #pragma once
 
 #include <filesystem>
@@ -15,6 +15,8 @@ struct Inputs {
 
   std::vector<formats::HostTensor> views() const;
 };
+
+formats::Model load_model(const Options& options, gpu::Device& device);
 
 // Needs a file for every input.
 Inputs read_inputs(const formats::Model& model, const Options& options);

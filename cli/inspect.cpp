@@ -76,6 +76,8 @@ json::object to_json(const Model& model, const Planned& planned) {
   json::array launches;
   for (const Launch& launch : report.launches) launches.push_back(cli::to_json(launch));
   return {{"device", info_of(model.device()).name},
+          {"method", model.name()},
+          {"methods", json_list(model.methods())},
           {"inputs", to_json(model.inputs(), planned.inputs)},
           {"outputs", to_json(model.outputs(), planned.outputs)},
           {"conditions", json_list(conditions(model))},
@@ -104,6 +106,11 @@ std::string notes(const Port& port) {
 }
 
 void print_interface(const Model& model) {
+  if (const std::vector<std::string> names = model.methods(); names.size() > 1) {
+    Table methods("Methods", "<<");
+    for (const std::string& name : names) methods.add({name, name == model.name() ? "below" : ""});
+    methods.print();
+  }
   Table inputs("Inputs", "<<<");
   for (const Port& port : model.inputs()) inputs.add({port.name, port.type_text(), notes(port)});
   inputs.print();
@@ -157,8 +164,8 @@ void print_plan(const Model& model, const Planned& planned) {
 }  // namespace
 
 void inspect(const Options& options) {
-  const auto model = with_progress(
-      "Loading", [&] { return Model::load(options.model, open_device(options.device)); });
+  const auto model =
+      with_progress("Loading", [&] { return load_model(options, open_device(options.device)); });
   if (options.json) return print_json(to_json(model, plan(model, options)));
   // Before planning, since the rules help most when it fails.
   print_interface(model);

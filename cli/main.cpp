@@ -85,9 +85,13 @@ class Parser {
   }
 
   void add_model(CLI::App& command) {
-    command.add_option("model", options_.model, "A .pt2 file, as torch.export.save writes")
+    command
+        .add_option("model", options_.model,
+                    "A .pt2 file from torch.export, or a .pte from ExecuTorch")
         ->type_name("FILE")
         ->required();
+    command.add_option("--method", options_.method, "Which method of a .pte; by default, forward")
+        ->type_name("NAME");
     command
         .add_option("inputs", options_.inputs, "A .npy file for each input, in order or by name")
         ->type_name("[NAME=]FILE");
@@ -149,7 +153,7 @@ class Parser {
     command.footer("Example:\n  pumice bench resnet.pt2 --shape x=8,3,224,224 --trace trace.json");
   }
 
-  CLI::App app_{"Runs PyTorch's .pt2 files on any Vulkan GPU.", "pumice"};
+  CLI::App app_{"Runs PyTorch's .pt2 and .pte files on any Vulkan GPU.", "pumice"};
   Options options_;
 };
 

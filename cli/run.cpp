@@ -68,8 +68,8 @@ void write_all(const std::vector<HostArray>& arrays, const std::vector<fs::path>
 }  // namespace
 
 void run(const Options& options) {
-  const auto model = with_progress(
-      "Loading", [&] { return formats::Model::load(options.model, open_device(options.device)); });
+  const auto model =
+      with_progress("Loading", [&] { return load_model(options, open_device(options.device)); });
   const std::vector<fs::path> paths = output_paths(model.outputs(), options.output);
   const Inputs inputs = with_progress("Reading", [&] { return read_inputs(model, options); });
   for (const fs::path& path : paths) check_replaceable(path, inputs.files);

@@ -53,8 +53,9 @@ typedef struct pumice_port {
   const char* name;
   pumice_dtype dtype;
   size_t rank;
-  const int64_t* sizes;          // -1 for a size that may vary
-  const int64_t* example_sizes;  // as traced; -1 for a size that depends on data
+  const int64_t* sizes;  // -1 for a size that may vary
+  const int64_t*
+      example_sizes;  // as traced, or the bounds of a .pte; -1 for a size that depends on data
 } pumice_port;
 
 typedef struct pumice_model pumice_model;
@@ -70,10 +71,24 @@ size_t pumice_dtype_size(pumice_dtype dtype);
 pumice_status pumice_device_count(int* count);
 pumice_status pumice_device_name(int device, const char** name);
 
-// Reads a .pt2, as torch.export.save writes it, and puts its weights on the device.
+// Reads torch.export's .pt2 or ExecuTorch's .pte, and puts its weights on the device. The model is
+// the file's method "forward", or else its first.
 pumice_status pumice_model_load(const char* path, int device, pumice_model** model);
 // No thread may still be running it. Null does nothing.
 void pumice_model_free(pumice_model* model);
+
+// The names of the file's methods, with their number in `count`. They last as long as the model.
+const char* const* pumice_model_methods(const pumice_model* model, size_t* count);
+// Another method of the same file, which shares its weights. Free the two in any order.
+pumice_status pumice_model_method(const pumice_model* model, const char* name,
+                                  pumice_model** method);
+
+// Gives the bytes that an ExecuTorch program holds under `key`, or null if there are none. They
+// must last until it is called again, or the load returns.
+typedef const void* (*pumice_named_data)(void* context, const char* key, size_t* size);
+// Reads one delegate that ExecuTorch's VulkanPartitioner wrote, for a backend of its runtime.
+pumice_status pumice_model_load_delegate(const void* blob, size_t size, pumice_named_data find,
+                                         void* context, int device, pumice_model** model);
 
 // Each gives an array, and its length in `count`.
 const pumice_port* pumice_model_inputs(const pumice_model* model, size_t* count);

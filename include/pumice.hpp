@@ -85,6 +85,19 @@ class Model {
     model_.reset(model, pumice_model_free);
   }
 
+  // The file's methods, and one of them, which shares this model's weights.
+  std::vector<std::string> methods() const {
+    const std::vector<const char*> names = list(pumice_model_methods, model_.get());
+    return {names.begin(), names.end()};
+  }
+  Model method(const std::string& name) const {
+    pumice_model* model = nullptr;
+    raise(pumice_model_method(model_.get(), name.c_str(), &model));
+    Model other = *this;
+    other.model_.reset(model, pumice_model_free);
+    return other;
+  }
+
   std::vector<pumice_port> inputs() const { return list(pumice_model_inputs, model_.get()); }
   std::vector<pumice_port> outputs() const { return list(pumice_model_outputs, model_.get()); }
 

@@ -149,6 +149,8 @@ void bind_model(nb::module_& module) {
             new (self) Model(Model::load(path, gpu::Device::get(device)));
           },
           nb::call_guard<nb::gil_scoped_release>())
+      .def_prop_ro("methods", &Model::methods)
+      .def("method", &Model::method)
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro(

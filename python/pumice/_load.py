@@ -8,15 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pumice import _runtime
     from pumice._runtime import Port
 
 
 def load(path: str | os.PathLike[str], device: int = 0) -> Model:
-    """Reads a `.pt2`, as `torch.export.save` writes it, and puts its weights on a GPU.
+    """Reads torch.export's `.pt2` or ExecuTorch's `.pte`, and puts its weights on a GPU.
 
     Raises NotImplementedError with every op that Pumice lacks, and ValueError for a damaged file.
     """
-    return Model(path, device)
+    from pumice import _runtime
+
+    with open(path, "rb"):  # for Python's own errors, such as FileNotFoundError
+        return Model(_runtime.Model(path, device))
 
 
 class Model:
@@ -28,16 +32,24 @@ class Model:
     in place is updated, unless it is read-only.
     """
 
-    def __init__(self, path: str | os.PathLike[str], device: int = 0) -> None:
+    def __init__(self, core: _runtime.Model) -> None:
         from pumice import _runtime
 
-        with open(path, "rb"):  # for Python's own errors, such as FileNotFoundError
-            self._core = _runtime.Model(path, device)
+        self._core = core
         self._port_type = _runtime.Port
         self._arguments = self._core.arguments
         self._result = self._core.result
         self.inputs = self._core.inputs
         self.outputs = self._core.outputs
+
+    @property
+    def methods(self) -> list[str]:
+        """The file's methods. `load` gives `forward`, or else the first."""
+        return self._core.methods
+
+    def method(self, name: str) -> Model:
+        """Another method of the same file, which shares its weights."""
+        return Model(self._core.method(name))
 
     @property
     def ops(self) -> dict[str, int]:

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/limits.h"
 #include "formats/model.h"
+#include "formats/pte.h"
 #include "pumice.h"
 
 namespace pumice {
@@ -97,6 +98,29 @@ struct Ports {
   std::vector<pumice_port> all;
 };
 
+std::vector<const char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
+
+// Asks again when it is read, so that the caller holds only one key's bytes at a time.
+formats::Storage named_storage(pumice_named_data find, void* context, const std::string& key) {
+  const auto fetch = [=] {
+    std::size_t size = 0;
+    const void* data = find != nullptr ? find(context, key.c_str(), &size) : nullptr;
+    check(data != nullptr, Fault::Value, "the program's named data lacks '{}'", key);
+    return formats::Bytes(static_cast<const std::byte*>(data), size);
+  };
+  const std::size_t size = fetch().size();
+  return {size, [=](const formats::Sink& sink) {
+            const formats::Bytes bytes = fetch();
+            check(bytes.size() == size, Fault::Value, "the size of '{}' has changed", key);
+            sink(0, bytes);
+          }};
+}
+
 template <class T>
 const T* hand_out(const std::vector<T>* items, size_t* count) {
   if (count != nullptr) *count = items != nullptr ? items->size() : 0;
@@ -113,6 +137,8 @@ struct pumice_model {
   formats::Model model;
   Ports inputs{model.inputs()};
   Ports outputs{model.outputs()};
+  std::vector<std::string> methods = model.methods();
+  std::vector<const char*> method_names = c_strings(methods);
 };
 
 struct pumice_results {
@@ -152,6 +178,30 @@ pumice_status pumice_model_load(const char* path, int device, pumice_model** mod
 }
 
 void pumice_model_free(pumice_model* model) { delete model; }
+
+const char* const* pumice_model_methods(const pumice_model* model, size_t* count) {
+  return hand_out(model != nullptr ? &model->method_names : nullptr, count);
+}
+
+pumice_status pumice_model_method(const pumice_model* model, const char* name,
+                                  pumice_model** method) {
+  return produce(method, [&] {
+    check(model != nullptr, Fault::Value, "the model is null");
+    check(name != nullptr, Fault::Value, "the name is null");
+    return new pumice_model{model->model.method(name)};
+  });
+}
+
+pumice_status pumice_model_load_delegate(const void* blob, size_t size, pumice_named_data find,
+                                         void* context, int device, pumice_model** model) {
+  const auto load = [&] {
+    check(blob != nullptr, Fault::Value, "the blob is null");
+    const formats::Bytes bytes(static_cast<const std::byte*>(blob), size);
+    const auto named = std::bind_front(named_storage, find, context);
+    return new pumice_model{{gpu::Device::get(device), formats::pte::read_delegate(bytes, named)}};
+  };
+  return produce(model, load, blob != nullptr ? PUMICE_BAD_FILE : PUMICE_BAD_ARGUMENT);
+}
 
 const pumice_port* pumice_model_inputs(const pumice_model* model, size_t* count) {
   return hand_out(model != nullptr ? &model->inputs.all : nullptr, count);

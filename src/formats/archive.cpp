@@ -4,8 +4,6 @@
 #include <miniz.h>
 
 #include <algorithm>
-#include <boost/interprocess/file_mapping.hpp>
-#include <boost/interprocess/mapped_region.hpp>
 #include <map>
 #include <mutex>
 
@@ -13,11 +11,6 @@
 
 namespace pumice::formats {
 namespace {
-
-namespace ipc = boost::interprocess;
-using Bytes = std::span<const std::byte>;
-
-constexpr std::uint64_t kPieceBytes = 16 << 20;
 
 // An entry's own header ends with the lengths of a name and an extra field, which precede its data.
 constexpr std::uint64_t kHeaderBytes = 30;
@@ -32,15 +25,12 @@ struct Entry {
   bool is_stored;
 };
 
-Bytes bytes_of(const ipc::mapped_region& region) {
-  return {static_cast<const std::byte*>(region.get_address()), region.get_size()};
-}
-
 }  // namespace
 
 struct Archive::Parts {
-  ipc::file_mapping file;
-  ipc::mapped_region whole;
+  explicit Parts(const std::filesystem::path& path) : file(path) {}
+
+  MappedFile file;
   std::map<std::string, Entry, std::less<>> entries;
 
   std::mutex zip_mutex;
@@ -50,23 +40,14 @@ struct Archive::Parts {
 
   const char* zip_error() { return mz_zip_get_error_string(mz_zip_get_last_error(&zip)); }
 
-  ipc::mapped_region map(std::uint64_t offset, std::uint64_t size) const {
-    try {
-      return {file, ipc::read_only, static_cast<ipc::offset_t>(offset), size};
-    } catch (const ipc::interprocess_exception& error) {
-      fail(Fault::Runtime, "cannot map the file: {}", error.what());
-    }
-  }
-
   const Entry& find(std::string_view name) const {
     const auto found = entries.find(name);
     check(found != entries.end(), Fault::Value, "the archive lacks {}", name);
     return found->second;
   }
 
-  // Maps each piece apart, since the pages of a lasting mapping would all stay resident.
   void read_stored(std::string_view name, const Entry& entry, const Sink& sink) const {
-    const Bytes all = bytes_of(whole);
+    const Bytes all = file.bytes();
     const auto check_within = [&](std::uint64_t offset, std::uint64_t size) {
       check(offset <= all.size() && size <= all.size() - offset, Fault::Value,
             "{} runs past the end of the file", name);
@@ -78,9 +59,7 @@ struct Archive::Parts {
     const std::uint64_t start =
         entry.header + kHeaderBytes + length_at(kNameLengthAt) + length_at(kExtraLengthAt);
     check_within(start, entry.size);
-    for (std::uint64_t done = 0; done < entry.size; done += kPieceBytes) {
-      sink(done, bytes_of(map(start + done, std::min(kPieceBytes, entry.size - done))));
-    }
+    file.read(all.subspan(start, entry.size), sink);
   }
 
   void read_compressed(std::string_view name, const Entry& entry, const Sink& sink) {
@@ -101,20 +80,10 @@ struct Archive::Parts {
   }
 };
 
-Archive::Archive(const std::filesystem::path& path) : parts_(std::make_unique<Parts>()) {
-  std::error_code problem;
-  const std::uintmax_t size = std::filesystem::file_size(path, problem);
-  check(!problem, Fault::Value, "cannot open the file: {}", problem.message());
-  check(size > 0, Fault::Value, "the file is empty");
-  try {
-    parts_->file = {path.c_str(), ipc::read_only};
-  } catch (const ipc::interprocess_exception& error) {
-    fail(Fault::Value, "cannot open the file: {}", error.what());
-  }
-  parts_->whole = parts_->map(0, size);
-
+Archive::Archive(const std::filesystem::path& path) : parts_(std::make_unique<Parts>(path)) {
+  const Bytes all = parts_->file.bytes();
   mz_zip_archive& zip = parts_->zip;
-  if (mz_zip_reader_init_mem(&zip, parts_->whole.get_address(), size, 0) == MZ_FALSE) {
+  if (mz_zip_reader_init_mem(&zip, all.data(), all.size(), 0) == MZ_FALSE) {
     fail(Fault::Value, "the file is not a zip archive, or is cut short: {}", parts_->zip_error());
   }
   for (mz_uint index = 0; index < mz_zip_reader_get_num_files(&zip); ++index) {

@@ -1,15 +1,14 @@
 // A zip file, mapped into memory. An entry's name is only ever a key, never a path to open.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "formats/mapped_file.h"
 
 namespace pumice::formats {
 
@@ -23,9 +22,7 @@ class Archive {
   bool contains(std::string_view name) const;
   std::uint64_t size(std::string_view name) const;
 
-  // Hands over an entry piece by piece, so that it is never in memory as a whole, and then checks
-  // its CRC.
-  using Sink = std::function<void(std::uint64_t offset, std::span<const std::byte> piece)>;
+  // Hands over an entry, and then checks its CRC.
   void read(std::string_view name, const Sink& sink) const;
 
   std::string text(std::string_view name, std::uint64_t most_bytes) const;

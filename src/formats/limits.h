@@ -11,5 +11,7 @@ inline constexpr std::int64_t kMostElements = std::int64_t{1} << 44;  // of one 
 inline constexpr int kMostNesting = 32;
 inline constexpr std::uint64_t kMostFormulaBytes = 4096;
 inline constexpr std::uint64_t kMostJsonBytes = 512 << 20;
+// Values read from the flatbuffers of one file, whose parts may refer to one another many times.
+inline constexpr std::uint64_t kMostFlatbufferReads = 1 << 24;
 
 }  // namespace pumice::formats

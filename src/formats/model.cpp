@@ -1,19 +1,31 @@
 #include "formats/model.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 
 #include "base/error.h"
 #include "formats/pt2.h"
+#include "formats/pte.h"
 
 namespace pumice::formats {
 namespace {
 
-gpu::BufferPtr upload_entry(gpu::Device& device, const Archive& archive, const std::string& name) {
-  gpu::BufferPtr buffer = device.allocate(archive.size(name));
-  archive.read(name, [&](std::uint64_t offset, std::span<const std::byte> piece) {
+gpu::BufferPtr upload_storage(gpu::Device& device, const Storage& storage) {
+  gpu::BufferPtr buffer = device.allocate(storage.size);
+  const Sink upload = [&](std::uint64_t offset, Bytes piece) {
     device.stream().upload({buffer.get(), offset, piece.size()}, piece.data());
-  });
+  };
+  if (storage.read) {
+    storage.read(upload);
+    return buffer;
+  }
+  const std::vector<std::byte> zeros(std::min(storage.size, kPieceBytes));
+  for (std::uint64_t done = 0; done < storage.size; done += zeros.size()) {
+    upload(done, Bytes(zeros).first(std::min(zeros.size(), storage.size - done)));
+  }
   return buffer;
 }
 
@@ -85,47 +97,70 @@ struct Model::Uploaded {
 
 Model Model::load(const std::filesystem::path& path, gpu::Device& device) {
   try {
+    if (const MappedFile file(path); pte::is_executorch(file.bytes())) {
+      return {device, pte::read(file, path)};
+    }
     const Archive archive(path);
-    return {device, archive, pt2::read(archive)};
+    return {device, pt2::read(archive)};
   } catch (const Error& error) {
     fail(error.fault(), "{}: {}", path.string(), error.what());
   }
 }
 
-Model::Model(gpu::Device& device, const Archive& archive, ModelFile file)
-    : device_(&device),
-      interface_(std::move(file.interface)),
-      executable_(std::make_unique<runtime::Executable>(device, file.program)) {
-  for (const runtime::Instruction& instruction : file.program.instructions) ++ops_[instruction.op];
-  for (int i = 0; Port& input : interface_.inputs) input.is_written = executable_->writes(i++);
-  for (const ModelFile::Weight& weight : file.weights) {
-    const std::string& name = weight.storage;
-    if (weight.layout.numel() > 0 && !storages_.contains(name)) {
-      storages_[name] = upload_entry(device, archive, name);
+Model::Model(gpu::Device& device, ModelFile file) : device_(&device) {
+  const auto loaded = std::make_shared<LoadedFile>();
+  for (Method& source : file.methods) {
+    LoadedMethod& method = loaded->methods.emplace_back(
+        LoadedMethod{source.name, std::move(source.interface),
+                     std::make_unique<runtime::Executable>(device, source.program)});
+    for (const runtime::Instruction& step : source.program.instructions) ++method.ops[step.op];
+    for (int i = 0; Port& input : method.interface.inputs) {
+      input.is_written = method.executable->writes(i++);
     }
-    gpu::Buffer* storage = storages_.contains(name) ? storages_[name].get() : nullptr;
-    weights_.emplace_back(tensor_in(storage, weight.dtype, weight.layout));
+    for (const auto& [dtype, layout, name] : source.weights) {
+      gpu::BufferPtr& storage = loaded->storages[name];
+      if (!storage && layout.numel() > 0) storage = upload_storage(device, file.storages.at(name));
+      method.weights.emplace_back(tensor_in(storage.get(), dtype, layout));
+    }
   }
+  const auto forward = std::ranges::find(loaded->methods, "forward", &LoadedMethod::name);
+  method_ = forward != loaded->methods.end() ? &*forward : &loaded->methods.front();
+  file_ = loaded;
+}
+
+std::vector<std::string> Model::methods() const {
+  std::vector<std::string> names;
+  for (const LoadedMethod& method : file_->methods) names.push_back(method.name);
+  return names;
+}
+
+Model Model::method(std::string_view name) const {
+  const auto found = std::ranges::find(file_->methods, name, &LoadedMethod::name);
+  check(found != file_->methods.end(), Fault::Value, "the file has no method '{}', only {}", name,
+        fmt::to_string(fmt::join(methods(), ", ")));
+  Model other = *this;
+  other.method_ = &*found;
+  return other;
 }
 
 std::uint64_t Model::weight_bytes() const {
   std::uint64_t total = 0;
-  for (const auto& [name, storage] : storages_) total += storage->size;
+  for (const auto& [name, storage] : file_->storages) total += storage ? storage->size : 0;
   return total;
 }
 
 Model::Uploaded Model::upload(std::span<const HostTensor> inputs) const {
-  interface_.check_count(inputs.size());
+  interface().check_count(inputs.size());
   std::vector<Given> given;
   for (const HostTensor& input : inputs) {
-    check_well_formed(input, interface_.inputs[given.size()]);
+    check_well_formed(input, interface().inputs[given.size()]);
     given.push_back({input.dtype, input.sizes, to_number(input).to_int()});
   }
-  interface_.check_inputs(given);
+  interface().check_inputs(given);
 
   Uploaded uploaded;
   for (const HostTensor& input : inputs) {
-    const Port& port = interface_.inputs[uploaded.inputs.size()];
+    const Port& port = interface().inputs[uploaded.inputs.size()];
     gpu::BufferPtr& buffer = uploaded.buffers.emplace_back();
     if (port.number) {
       uploaded.inputs.emplace_back(to_number(input));
@@ -144,9 +179,9 @@ Model::Uploaded Model::upload(std::span<const HostTensor> inputs) const {
 
 std::vector<runtime::Input> Model::with_weights(std::span<const runtime::Input> inputs) const {
   std::vector<runtime::Input> all;
-  all.reserve(inputs.size() + weights_.size());
+  all.reserve(inputs.size() + method_->weights.size());
   all.insert(all.end(), inputs.begin(), inputs.end());
-  all.insert(all.end(), weights_.begin(), weights_.end());
+  all.insert(all.end(), method_->weights.begin(), method_->weights.end());
   return all;
 }
 
@@ -154,7 +189,7 @@ std::vector<HostArray> Model::run(std::span<const HostTensor> inputs) const {
   const gpu::Stream::Hold one_submit(device_->stream());
   const Uploaded uploaded = upload(inputs);
   const std::scoped_lock turn(turn_on(*device_));
-  const runtime::Outcome outcome = executable_->run(with_weights(uploaded.inputs));
+  const runtime::Outcome outcome = method_->executable->run(with_weights(uploaded.inputs));
 
   std::vector<gpu::Download> downloads;
   const auto fetch = [&](DType dtype, const Shape& sizes, gpu::Buffer* buffer) {
@@ -174,24 +209,24 @@ std::vector<HostArray> Model::run(std::span<const HostTensor> inputs) const {
   }
   std::map<std::size_t, HostArray> written;  // by input
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].is_writable && interface_.inputs[i].is_written && uploaded.buffers[i]) {
+    if (inputs[i].is_writable && interface().inputs[i].is_written && uploaded.buffers[i]) {
       written.emplace(i, fetch(inputs[i].dtype, inputs[i].sizes, uploaded.buffers[i].get()));
     }
   }
   device_->stream().download(downloads);
   for (const auto& [i, array] : written) {
     copy_elements(array.dtype, const_cast<void*>(inputs[i].data), layout_of(inputs[i]),
-                  array.data.get(), Layout::dense(array.sizes, interface_.inputs[i].order));
+                  array.data.get(), Layout::dense(array.sizes, interface().inputs[i].order));
   }
   return results;
 }
 
 runtime::Outcome Model::queue(std::span<const runtime::Input> inputs) const {
   static const Shape kNoSizes;
-  interface_.check_count(inputs.size());
+  interface().check_count(inputs.size());
   std::vector<Given> given;
   for (const runtime::Input& input : inputs) {
-    const Port& port = interface_.inputs[given.size()];
+    const Port& port = interface().inputs[given.size()];
     const auto* tensor = std::get_if<runtime::Tensor>(&input);
     const auto* number = std::get_if<Scalar>(&input);
     check(port.number ? number != nullptr : tensor != nullptr, Fault::Type,
@@ -200,12 +235,12 @@ runtime::Outcome Model::queue(std::span<const runtime::Input> inputs) const {
     given.push_back(port.number ? Given{number->dtype(), kNoSizes, number->to_int()}
                                 : Given{tensor->dtype, tensor->sizes});
   }
-  interface_.check_inputs(given);
-  return executable_->run(with_weights(inputs));
+  interface().check_inputs(given);
+  return method_->executable->run(with_weights(inputs));
 }
 
 runtime::Report Model::report(std::span<const HostTensor> inputs, bool timed) const {
-  return executable_->report(with_weights(upload(inputs).inputs), timed);
+  return method_->executable->report(with_weights(upload(inputs).inputs), timed);
 }
 
 }  // namespace pumice::formats

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/host_tensor.h"
@@ -15,24 +17,30 @@
 namespace pumice::formats {
 
 struct ModelFile;
-class Archive;
 
-// Threads may run one model at once. They share its weights, and the buffers that it writes.
+// One method of a file. Threads may run it at once. They share its weights, and the buffers that it
+// writes, and so do its copies.
 class Model {
  public:
-  // Reads a .pt2. Throws Fault::Value for a file that is missing or damaged, and
+  // Reads a .pt2 or a .pte. Throws Fault::Value for a file that is missing or damaged, and
   // Fault::Unsupported with the name of every op that is lacking. Errors start with the path.
   static Model load(const std::filesystem::path& path, gpu::Device& device);
 
-  Model(Model&&) = default;
+  // The file's "forward", or else its first method.
+  Model(gpu::Device& device, ModelFile file);
+
+  // The file's methods, and one of them. Another name throws Fault::Value.
+  std::vector<std::string> methods() const;
+  Model method(std::string_view name) const;
 
   gpu::Device& device() const { return *device_; }
-  const Interface& interface() const { return interface_; }
-  const std::vector<Port>& inputs() const { return interface_.inputs; }
-  const std::vector<Port>& outputs() const { return interface_.outputs; }
+  const std::string& name() const { return method_->name; }
+  const Interface& interface() const { return method_->interface; }
+  const std::vector<Port>& inputs() const { return interface().inputs; }
+  const std::vector<Port>& outputs() const { return interface().outputs; }
   // How often the program holds each op.
-  const std::map<std::string, int>& ops() const { return ops_; }
-  // Of parameters, buffers and constants, with tied ones counted once.
+  const std::map<std::string, int>& ops() const { return method_->ops; }
+  // Of the file's parameters, buffers and constants, with tied ones counted once.
   std::uint64_t weight_bytes() const;
 
   // Takes one tensor for each of inputs(), and gives one for each of outputs().
@@ -47,18 +55,24 @@ class Model {
 
  private:
   struct Uploaded;
-
-  Model(gpu::Device& device, const Archive& archive, ModelFile file);
+  struct LoadedMethod {
+    std::string name;
+    Interface interface;
+    std::unique_ptr<runtime::Executable> executable;
+    std::map<std::string, int> ops{};
+    std::vector<runtime::Input> weights{};
+  };
+  struct LoadedFile {
+    std::vector<LoadedMethod> methods;
+    std::map<std::string, gpu::BufferPtr> storages;  // by their names in the file
+  };
 
   Uploaded upload(std::span<const HostTensor> inputs) const;
   std::vector<runtime::Input> with_weights(std::span<const runtime::Input> inputs) const;
 
   gpu::Device* device_;
-  Interface interface_;
-  std::map<std::string, int> ops_;
-  std::unique_ptr<runtime::Executable> executable_;
-  std::map<std::string, gpu::BufferPtr> storages_;  // by their names in the file
-  std::vector<runtime::Input> weights_;
+  std::shared_ptr<const LoadedFile> file_;
+  const LoadedMethod* method_;
 };
 
 }  // namespace pumice::formats

@@ -37,7 +37,7 @@ Ints read_ints(const Json& list) {
   return values;
 }
 
-void check_within(const ModelFile::Weight& weight, std::uint64_t bytes) {
+void check_within(const Weight& weight, std::uint64_t bytes) {
   const Layout& layout = weight.layout;
   check_sizes(layout.sizes);
   check(layout.strides.size() == layout.sizes.size(), Fault::Value,
@@ -67,7 +67,7 @@ class Payloads {
         name_(fmt::format("{}model_{}_config.json", folder_, kind)),
         table_(archive.text(name_, kMostJsonBytes), name_) {}
 
-  std::optional<ModelFile::Weight> find(std::string_view name) const {
+  std::optional<Weight> find(std::string_view name) const {
     const std::optional<Json> entry = table_.root()["config"].find(name);
     if (!entry) return std::nullopt;
     check(!(*entry)["use_pickle"].boolean(), Fault::Unsupported,
@@ -75,10 +75,10 @@ class Payloads {
           "with plain tensors");
     const Json meta = (*entry)["tensor_meta"];
     check_strided(meta["layout"]);
-    ModelFile::Weight weight{read_dtype(meta["dtype"]),
-                             {read_ints(meta["sizes"]), read_ints(meta["strides"]),
-                              meta["storage_offset"]["as_int"].integer()},
-                             folder_ + std::string((*entry)["path_name"].string())};
+    Weight weight{read_dtype(meta["dtype"]),
+                  {read_ints(meta["sizes"]), read_ints(meta["strides"]),
+                   meta["storage_offset"]["as_int"].integer()},
+                  folder_ + std::string((*entry)["path_name"].string())};
     check_within(weight, archive_.size(weight.storage));
     return weight;
   }
@@ -130,7 +130,7 @@ class Reader {
     const Json signature = program["graph_module"]["signature"];
     const std::vector<Role> inputs = read_roles(signature["input_specs"], graph["inputs"]);
     const std::vector<Role> outputs = read_roles(signature["output_specs"], graph["outputs"]);
-    file_.interface = read_interface(program, users_values(inputs), users_values(outputs));
+    method_.interface = read_interface(program, users_values(inputs), users_values(outputs));
 
     for (const Json& value : users_values(inputs)) {
       if (const auto name = read_name(value)) add_input(*name, false);
@@ -138,17 +138,17 @@ class Reader {
     for (const Role& input : inputs) {
       if (!is_users(input)) add_weight(input.spec);
     }
-    const std::vector<Term> results = GraphReader(file_.program).read(graph, scope_);
+    const std::vector<Term> results = GraphReader(method_.program).read(graph, scope_);
     check(results.size() == outputs.size(), Fault::Value, "an output of the graph is a list");
     for (std::size_t i = 0; i < outputs.size(); ++i) add_output(outputs[i], results[i]);
   }
 
-  ModelFile finish() && { return std::move(file_); }
+  Method finish() && { return std::move(method_); }
 
  private:
   Term add_input(std::string_view name, bool is_weight) {
-    const Ref ref{static_cast<int>(file_.program.inputs.size())};
-    file_.program.inputs.push_back({std::string(name), is_weight});
+    const Ref ref{static_cast<int>(method_.program.inputs.size())};
+    method_.program.inputs.push_back({std::string(name), is_weight});
     return scope_[name] = {ref};
   }
 
@@ -159,10 +159,10 @@ class Reader {
     const std::string_view name = spec[fmt::format("{}_name", kind)].string();
     try {
       // A buffer that is not in the state dict lies with the constants.
-      std::optional<ModelFile::Weight> weight = weights_.find(name);
+      std::optional<Weight> weight = weights_.find(name);
       if (!weight) weight = constants_.find(name);
       check(weight.has_value(), Fault::Value, "the archive lacks it");
-      file_.weights.push_back(*std::move(weight));
+      method_.weights.push_back(*std::move(weight));
     } catch (const Error& error) {
       fail(error.fault(), "{} '{}': {}", kind, name, error.what());
     }
@@ -172,7 +172,7 @@ class Reader {
   // A functional graph returns what it would have written, and the signature says where to.
   void add_output(const Role& output, const Term& term) {
     if (is_users(output)) {
-      if (read_name(output.value)) file_.program.outputs.push_back({term});
+      if (read_name(output.value)) method_.program.outputs.push_back({term});
       return;
     }
     const std::string_view kind = output.spec.key();
@@ -182,14 +182,14 @@ class Reader {
     const std::string_view name = output.spec[fmt::format("{}_name", owner)].string();
     const Scope& targets = owner == "user_input" ? scope_ : state_;
     check(targets.contains(name), Fault::Value, "the graph writes '{}', which it lacks", name);
-    file_.program.instructions.push_back({"copy_", {targets.at(name), term}});
+    method_.program.instructions.push_back({"copy_", {targets.at(name), term}});
   }
 
   Payloads weights_;
   Payloads constants_;
   Scope scope_;  // the graph's inputs
   Scope state_;  // the weights, by their names in the module
-  ModelFile file_;
+  Method method_{"forward"};
 };
 
 JsonDocument read_program(const Archive& archive) {
@@ -216,7 +216,14 @@ ModelFile read(const Archive& archive) {
   check(lacking.empty(), Fault::Unsupported,
         "these ops are not supported: {}. pumice.export decomposes those that it can",
         fmt::to_string(fmt::join(lacking, ", ")));
-  return Reader(archive, find_root(archive), program).finish();
+  ModelFile file;
+  file.methods.push_back(Reader(archive, find_root(archive), program).finish());
+  for (const Weight& weight : file.methods[0].weights) {
+    file.storages[weight.storage] = {
+        archive.size(weight.storage),
+        [&archive, name = weight.storage](const Sink& sink) { archive.read(name, sink); }};
+  }
+  return file;
 }
 
 }  // namespace pumice::formats::pt2

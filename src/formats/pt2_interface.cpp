@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "formats/host_tensor.h"
-#include "formats/limits.h"
 #include "formats/pt2_schema.h"
+#include "formats/pytree.h"
 
 namespace pumice::formats::pt2 {
 namespace {
@@ -68,77 +68,14 @@ Port read_port(const Json& argument, std::string name, const Json& program) {
   return port;
 }
 
-// The keys of a dict, or of a class that flattens by name, as Transformers' outputs do.
-std::optional<std::vector<Tree::Literal>> read_keys(const Json& spec, std::size_t count) {
-  const auto context = spec.find("context");
-  const bool is_text = context && context->is_string() && context->string().starts_with('[');
-  const JsonDocument document(is_text ? context->string() : "null", "context");
-  Json list = context ? context->find("dict_context").value_or(document.root()) : document.root();
-  if (!list.is_list()) return std::nullopt;
-  // A dataclass lists the fields that it holds, and then those that are None.
-  if (const auto items = list.items(); items.size() == 2 && items[0].is_list()) list = items[0];
-  std::vector<Tree::Literal> keys;
-  for (const Json& key : list.items()) {
-    if (key.is_string()) keys.emplace_back(std::string(key.string()));
-    if (key.is_integer()) keys.emplace_back(Scalar(key.integer()));
-  }
-  return keys.size() == count ? std::optional(keys) : std::nullopt;
-}
-
-// With a Port for each leaf.
-Tree read_tree(const Json& spec, int depth) {
-  check(depth <= kMostNesting, Fault::Value, "containers nest past the limit of {}", kMostNesting);
-  const auto type = spec.find("type");
-  if (!type) return {Kind::Port};
-  const std::vector<Json> children = spec["children_spec"].items();
-  const auto keys = read_keys(spec, children.size());
-  Tree tree{keys ? Kind::Dict : type->string().ends_with("list") ? Kind::List : Kind::Tuple};
-  for (std::size_t i = 0; i < children.size(); ++i) {
-    tree.children.push_back(read_tree(children[i], depth + 1));
-    if (keys) tree.children[i].key = (*keys)[i];
-  }
-  return tree;
-}
-
-// The text holds a version and a tree.
-Tree read_tree(const Json& text) {
-  const JsonDocument document(text.string(), text.key());
-  const std::vector<Json> parts = document.root().items();
-  check(parts.size() == 2, Fault::Value, "\"{}\" should hold a version and a tree", text.key());
-  return read_tree(parts[1], 0);
-}
-
-// The file has a tuple of positional arguments and a dict of named ones.
-Tree read_arguments(const Json& signature) {
-  Tree both = read_tree(signature["in_spec"]);
-  check(both.children.size() == 2, Fault::Value, "\"in_spec\" should hold args and kwargs");
+std::vector<std::string_view> argument_names(const Json& signature) {
+  std::vector<std::string_view> names;
   const auto listed = signature.find("forward_arg_names");
-  const std::vector<Json> names = listed ? listed->items() : std::vector<Json>();
-  Tree arguments{.kind = Kind::Dict, .children = std::move(both.children[0].children)};
-  for (std::size_t i = 0; i < arguments.children.size(); ++i) {
-    arguments.children[i].key =
-        i < names.size() ? std::string(names[i].string()) : fmt::format("arg{}", i);
+  for (const Json& name : listed ? listed->items() : std::vector<Json>()) {
+    names.push_back(name.string());
   }
-  std::ranges::move(both.children[1].children, std::back_inserter(arguments.children));
-  return arguments;
+  return names;
 }
-
-// The way to a leaf.
-struct Path {
-  std::string name;    // such as "masks.0"
-  std::string source;  // as conditions have it, such as "L['masks'][0]"
-
-  Path child(const Tree::Literal& key, std::size_t index) const {
-    const auto* text = std::get_if<std::string>(&key);
-    const auto* number = std::get_if<Scalar>(&key);
-    const std::string step =
-        text != nullptr
-            ? *text
-            : fmt::to_string(number != nullptr ? number->to_int() : std::int64_t(index));
-    return {name.empty() ? step : name + "." + step,
-            text != nullptr ? source + "['" + step + "']" : source + "[" + step + "]"};
-  }
-};
 
 // Makes each leaf of a tree a port or a constant, as its value is.
 struct Leaves {
@@ -148,14 +85,10 @@ struct Leaves {
   std::size_t next = 0;
   std::map<std::string, Place> places{};  // by source
 
-  void fill(Tree& tree, const Path& path) {
-    for (std::size_t i = 0; i < tree.children.size(); ++i) {
-      fill(tree.children[i], path.child(tree.children[i].key, i));
-    }
-    if (tree.kind != Kind::Port) return;
+  void fill(Tree& leaf, const Path& path) {
     check(next < values.size(), Fault::Value, "the graph lacks a value for '{}'", path.name);
     try {
-      fill_leaf(tree, path, values[next++]);
+      fill_leaf(leaf, path, values[next++]);
     } catch (const Error& error) {
       fail(error.fault(), "'{}': {}", path.name, error.what());
     }
@@ -181,7 +114,7 @@ struct Leaves {
   }
 
   void fill_all(Tree& tree, const Path& path) {
-    fill(tree, path);
+    for_each_leaf(tree, path, std::bind_front(&Leaves::fill, this));
     check(next == values.size(), Fault::Value, "the graph has {} values where its signature has {}",
           values.size(), next);
   }
@@ -231,13 +164,14 @@ Interface read_interface(const Json& program, const std::vector<Json>& inputs,
   const std::vector<Json> modules = program["graph_module"]["module_call_graph"].items();
   check(!modules.empty(), Fault::Value, "\"module_call_graph\" is empty");
   const Json signature = modules[0]["signature"];
-  Interface interface{.arguments = read_arguments(signature),
-                      .result = read_tree(signature["out_spec"])};
+  Interface interface{
+      .arguments = read_arguments(signature["in_spec"].string(), argument_names(signature)),
+      .result = read_tree(signature["out_spec"].string(), "out_spec")};
 
   Leaves taken{program, inputs, interface.inputs};
   taken.fill_all(interface.arguments, {"", "L"});
   Leaves returned{program, outputs, interface.outputs};
-  returned.fill_all(interface.result, {interface.result.kind == Kind::Dict ? "" : "output"});
+  returned.fill_all(interface.result, result_path(interface.result));
   if (const auto guards = program.find("guards_code")) {
     interface.conditions = read_conditions(*guards, taken);
   }

@@ -31,15 +31,6 @@ const ops::Operator* find_functional(std::string_view op) {
   return overload.empty() == (same != nullptr) || longer == nullptr ? same : longer;
 }
 
-Statement resolve(const std::string& name) {
-  Statement statement{name, find_operator(name), find_host_function(name)};
-  if (statement.op == nullptr && statement.host == nullptr) {
-    statement.op = find_functional(name);
-    statement.is_in_place = true;
-  }
-  return statement;
-}
-
 Term parse_default(const std::string& text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return {Scalar(text == "True")};
@@ -96,17 +87,6 @@ std::vector<Term> bind_arguments(const Instruction& instruction, const ops::Sche
   return arguments;
 }
 
-std::vector<Ref> written_arguments(const Statement& statement) {
-  std::vector<Ref> written;
-  for (std::size_t i = 0; i < statement.arguments.size(); ++i) {
-    const bool is_self = i == 0 && statement.is_in_place && !statement.op->returns_view;
-    if (!is_self && statement.op->schema.parameters[i].type.find('!') == std::string::npos)
-      continue;
-    for_each_ref(statement.arguments[i], [&](Ref ref) { written.push_back(ref); });
-  }
-  return written;
-}
-
 Statement to_statement(const Instruction& instruction) {
   Statement statement = resolve(instruction.op);
   check(statement.op != nullptr || statement.host != nullptr, Fault::Unsupported,
@@ -132,6 +112,26 @@ void check_all_supported(const Program& program) {
 }
 
 }  // namespace
+
+Statement resolve(const std::string& name) {
+  Statement statement{name, find_operator(name), find_host_function(name)};
+  if (statement.op == nullptr && statement.host == nullptr) {
+    statement.op = find_functional(name);
+    statement.is_in_place = true;
+  }
+  return statement;
+}
+
+std::vector<Ref> written_arguments(const Statement& statement) {
+  std::vector<Ref> written;
+  for (std::size_t i = 0; i < statement.arguments.size(); ++i) {
+    const bool is_self = i == 0 && statement.is_in_place && !statement.op->returns_view;
+    if (!is_self && statement.op->schema.parameters[i].type.find('!') == std::string::npos)
+      continue;
+    for_each_ref(statement.arguments[i], [&](Ref ref) { written.push_back(ref); });
+  }
+  return written;
+}
 
 bool is_supported(std::string_view op) {
   const Statement statement = resolve(std::string(op));

@@ -21,6 +21,12 @@ struct Statement {
   std::vector<Ref> written{};  // the arguments that its schema or its in-place form writes
 };
 
+// A statement with no arguments yet. It has neither `op` nor `host` if the op is lacking.
+Statement resolve(const std::string& name);
+
+// Of a statement that has an `op`, and no more arguments than its schema.
+std::vector<Ref> written_arguments(const Statement& statement);
+
 // Throws Fault::Unsupported with every op that is lacking, or else the first other fault.
 std::vector<Statement> link(const Program& program);
 

@@ -1,6 +1,7 @@
 """The installed package builds the examples, and pumice.h reports what goes wrong."""
 
 import ctypes
+import hashlib
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import torch
 from torch.testing import assert_close
 
 from archives import save
+from recordings import Recording
 
 ROOT = Path(__file__).resolve().parents[2]
 OK, BAD_ARGUMENT, BAD_FILE, BAD_INDEX, UNSUPPORTED, OUT_OF_MEMORY, DEVICE_ERROR = range(7)
@@ -165,3 +167,55 @@ def test_failed_loads(api, tmp_path):
     ]:
         assert call(api.pumice_model_load, path, device)[0] == status
         assert message in api.pumice_last_error().decode()
+
+
+def test_methods_share_their_state(api):
+    api.pumice_model_methods.restype = ctypes.POINTER(ctypes.c_char_p)
+    pte = ROOT / "tests/python/pte/methods/model.pte"
+    _, model = call(api.pumice_model_load, bytes(pte), 0)
+    count = ctypes.c_size_t()
+    names = api.pumice_model_methods(model, ctypes.byref(count))[: count.value]
+    assert {b"add", b"read"} < set(names)
+    assert call(api.pumice_model_method, model, b"other")[0] == BAD_ARGUMENT
+    methods = {x: call(api.pumice_model_method, model, x.encode())[1] for x in ("add", "read")}
+    api.pumice_model_free(model)
+
+    def run_method(name, inputs):
+        _, results = run(api, methods[name], Tensor(FLOAT32, 1, ints(4), inputs[0].ctypes.data))
+        output = api.pumice_results_tensors(results, None)[0]
+        values = ctypes.cast(output.data, ctypes.POINTER(ctypes.c_float))
+        result = torch.tensor(values[:4] if output.rank else values[0])
+        api.pumice_results_free(results)
+        return [result]
+
+    Recording.load(pte).replay(run_method)
+    for method in methods.values():
+        api.pumice_model_free(method)
+
+
+def test_a_delegate_runs_by_itself(api):
+    content = (ROOT / "tests/python/pte/state/model.pte").read_bytes()
+    blob = content[content.index(b"VH00") - 4 :]
+    twos = torch.full((2, 3), 2.0)
+
+    @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, Sizes)
+    def find(_context, key, size):
+        for constant in (twos, twos[0, 0]):
+            if key.decode() == hashlib.sha256(constant.numpy().tobytes()).hexdigest():
+                size[0] = constant.nbytes
+                return constant.data_ptr()
+        return None
+
+    def load(finder):
+        size = ctypes.c_size_t(len(blob))
+        return call(api.pumice_model_load_delegate, blob, size, finder, None, 0)
+
+    assert load(None)[0] == BAD_FILE
+    assert b"named data lacks" in api.pumice_last_error()
+    _, model = load(find)
+    _, results = run(api, model, Tensor(FLOAT32, 2, ints(2, 3), twos.data_ptr()))
+    outputs = api.pumice_results_tensors(results, None)[:2]
+    firsts = [ctypes.cast(x.data, ctypes.POINTER(ctypes.c_float))[0] for x in outputs]
+    assert sorted(firsts) == [4, 8]
+    api.pumice_results_free(results)
+    api.pumice_model_free(model)

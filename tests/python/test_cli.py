@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.export import Dim
 
 from archives import save
+from recordings import Recording
 
 BUILD = Path(__file__).parents[2] / "build"
 PROGRAM = BUILD / "cli/pumice"
@@ -405,3 +406,13 @@ def test_progress_on_a_terminal_leaves_no_trace(double):
 
     result, written = on_a_terminal("inspect", "missing.pt2")
     assert left_on_screen(written.removesuffix("\r\n")).startswith("pumice: missing.pt2: cannot")
+
+
+def test_a_method_of_a_pte():
+    pte = Path(__file__).parent / "pte/methods/model.pte"
+    first = Recording.load(pte).calls[0]
+    (result,) = outputs(pte, npy("x.npy", first.inputs[0]), "--method", first.method)
+    assert_allclose(result, first.outputs[0], atol=1e-6)
+    assert outputs(pte, "--method", "get_length") == [128]
+    assert "get_length" in ask("inspect", pte)["methods"]
+    assert "no method 'other'" in refuse("inspect", pte, "--method", "other")
