@@ -197,10 +197,11 @@ def test_a_delegate_runs_by_itself(api):
     content = (ROOT / "tests/python/pte/state/model.pte").read_bytes()
     blob = content[content.index(b"VH00") - 4 :]
     twos = torch.full((2, 3), 2.0)
+    constants = (twos, torch.tensor(2, dtype=torch.int32))
 
     @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p, Sizes)
     def find(_context, key, size):
-        for constant in (twos, twos[0, 0]):
+        for constant in constants:
             if key.decode() == hashlib.sha256(constant.numpy().tobytes()).hexdigest():
                 size[0] = constant.nbytes
                 return constant.data_ptr()
@@ -212,7 +213,8 @@ def test_a_delegate_runs_by_itself(api):
 
     assert load(None)[0] == BAD_FILE
     assert b"named data lacks" in api.pumice_last_error()
-    _, model = load(find)
+    status, model = load(find)
+    assert status == OK
     _, results = run(api, model, Tensor(FLOAT32, 2, ints(2, 3), twos.data_ptr()))
     outputs = api.pumice_results_tensors(results, None)[:2]
     firsts = [ctypes.cast(x.data, ctypes.POINTER(ctypes.c_float))[0] for x in outputs]
