@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from torch import nn
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 Module = TypeVar("Module", bound="nn.Module")
 
 _BITS = {"int8": 8, "int4": 4}
+# The smallest layers keep 8 bits, as long as they are at most this share of the weights.
+_SMALL_SHARE = 1 / 15
 
 
 class _Layer(NamedTuple):
@@ -18,13 +20,14 @@ class _Layer(NamedTuple):
     module: nn.Module
     base: type
     is_transposed: bool
+    size: int
 
 
 def quantize(model: Module, scheme: Literal["int8", "int4"]) -> Module:
     """Quantizes the weights of the model's linear and embedding layers, in place, and returns it.
 
-    Each group of 32 weights in a row shares a scale. Under "int4", embeddings and the layer that
-    `get_output_embeddings` names keep 8 bits. A layer with a partial group is left alone.
+    Each group of 32 weights in a row shares a scale, and a layer with a partial group is left
+    alone. Under "int4", the vocabulary's matrices and the smallest layers keep 8 bits.
     """
     from torch import nn
 
@@ -40,11 +43,24 @@ def quantize(model: Module, scheme: Literal["int8", "int4"]) -> Module:
         )
     for layers in groups:
         _check_weight(layers[0])
-    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None  # type: ignore[operator]
-    for layers in groups:
-        is_vocabulary = any(x.base is nn.Embedding or x.module is head for x in layers)
-        _convert(layers, 8 if is_vocabulary else _BITS[scheme])
+    is_sensitive = _sensitive(model, groups)
+    for layers, keeps_8_bits in zip(groups, is_sensitive, strict=True):
+        _convert(layers, 8 if keeps_8_bits else _BITS[scheme])
     return model
+
+
+def _sensitive(model: Any, groups: list[list[_Layer]]) -> list[bool]:
+    """Which weights lose the most for the bytes that 4 bits would save."""
+    from torch import nn
+
+    head = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    # The vocabulary's count as empty, and so come first.
+    sizes = [
+        0 if any(x.base is nn.Embedding or x.module is head for x in layers) else layers[0].size
+        for layers in groups
+    ]
+    totals = {size: sum(other for other in sizes if other <= size) for size in set(sizes)}
+    return [totals[size] <= _SMALL_SHARE * sum(sizes) for size in sizes]
 
 
 def _layers_by_weight(model: nn.Module) -> list[list[_Layer]]:
@@ -64,7 +80,7 @@ def _layers_by_weight(model: nn.Module) -> list[list[_Layer]]:
             continue
         is_matrix = weight.is_floating_point() and weight.dim() == 2 and weight.numel() > 0
         if is_matrix and weight.shape[0 if bases[base] else 1] % GROUP == 0:
-            layer = _Layer(name, module, base, bases[base])
+            layer = _Layer(name, module, base, bases[base], weight.numel())
             groups.setdefault((id(weight), layer.is_transposed), []).append(layer)
     return list(groups.values())
 
@@ -87,7 +103,7 @@ def _convert(layers: list[_Layer], bits: int) -> None:
 
     weight = layers[0].module.get_parameter("weight").detach()
     quantized = QuantizedWeight(*encode(weight.t() if layers[0].is_transposed else weight, bits))
-    for _, module, base, _ in layers:
+    for _, module, base, *_ in layers:
         del module.weight
         module.quantized = quantized
         module.__class__ = quantized_class(type(module), base)

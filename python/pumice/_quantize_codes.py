@@ -44,7 +44,7 @@ def _best_scales(groups: torch.Tensor) -> torch.Tensor:
     unit = groups / extreme.masked_fill(extreme == 0, 1)
     # Large weights matter most to a model, so their errors count for more.
     squares = unit.square()
-    importance = (squares + squares.mean(-1, keepdim=True)).sqrt_()
+    importance = squares + squares.mean(-1, keepdim=True)
     best, most_gain = torch.zeros_like(extreme), torch.zeros_like(extreme)
     for extreme_code in _EXTREME_CODES:
         codes = (unit * extreme_code).round_().clamp_(-8, 7)

@@ -113,6 +113,14 @@ def test_a_model_stays_near_and_keeps_its_tie(make, scheme, error, tokens):
     assert head.quantized.codes.dtype == torch.int8
 
 
+def test_the_smallest_layers_keep_8_bits():
+    model = nn.ModuleList(nn.Linear(32, count) for count in (4, 4, 8, 8, 200))
+    is_wide = [
+        layer.quantized.codes.dtype == torch.int8 for layer in pumice.quantize(model, "int4")
+    ]
+    assert is_wide == [True, True, False, False, False]
+
+
 def small_net():
     layers = [nn.Embedding(20, 64), nn.LayerNorm(64), nn.Linear(64, 96), nn.GELU()]
     return nn.Sequential(*layers, nn.Linear(96, 10), nn.Linear(10, 3))
