@@ -9,7 +9,8 @@ float decode_code(uvec4 chunk, int i, int bits) {
   const uint word = chunk[i * bits / 32] ^ (bits == 8 ? 0x80808080u : 0u);
   const uint code = (word >> (in_word - in_mantissa)) & (((1u << bits) - 1) << in_mantissa);
   const float power = float(1 << (kMantissaBits - in_mantissa));
-  precise const float value =
-      uintBitsToFloat(code | floatBitsToUint(power)) - (power + float(1 << (bits - 1)));
+  // gl_WorkGroupID.z is zero. With two constants, masking and setting would be two instructions.
+  const uint high_bits = floatBitsToUint(power) + gl_WorkGroupID.z;
+  precise const float value = uintBitsToFloat(code | high_bits) - (power + float(1 << (bits - 1)));
   return value;
 }

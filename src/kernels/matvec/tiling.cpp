@@ -11,7 +11,6 @@ namespace {
 
 using gpu::Capabilities;
 
-constexpr int kThreads = 256;
 constexpr int kMostSums = 64;    // of a thread
 constexpr int kMostFetches = 8;  // of staged rows, which a thread holds in registers
 
@@ -21,33 +20,69 @@ int power_of_two(std::int64_t count, int least, int most) {
       std::bit_ceil<std::uint64_t>(std::clamp<std::int64_t>(count, least, most)));
 }
 
-bool fills(const Problem& problem, const Tiling& tiling, const Capabilities& capabilities) {
-  return tiling.workgroups(problem) >= capabilities.cores;
+int most_threads(const Capabilities& capabilities, int wanted) {
+  return std::min(wanted, static_cast<int>(std::bit_floor<unsigned>(capabilities.max_threads)));
 }
 
-void tile_along(const Problem& problem, const Capabilities& capabilities, Tiling& tiling) {
+// A team spans K if it can, so that one round of loads is all that a small product takes. Each
+// thread has about eight in flight: NVIDIA's compiler gives it no registers for more.
+Tiling tile_along(const Problem& problem, const Capabilities& capabilities, int rows) {
   const std::int64_t loads = problem.k / problem.width;
-  tiling.depth = problem.width;
-  tiling.slices = power_of_two(loads / (problem.width == 1 ? 8 : 2), 8, tiling.threads);
-  tiling.columns = power_of_two(problem.n, 1, 8 / problem.matrices);
-  while (tiling.columns > 1 && !fills(problem, tiling, capabilities)) tiling.columns /= 2;
-  tiling.blocks = power_of_two(ceil_div(loads, tiling.slices), 1,
-                               problem.width == 1 || tiling.rows == 1 ? 4 : 2);
+  const bool is_single = problem.width == 1;
+  const bool has_nibbles = problem.width == 32;
+  Tiling tiling{.threads = most_threads(capabilities, 256), .rows = rows, .depth = problem.width};
+  tiling.slices = power_of_two(is_single ? loads / 4 : loads, 1, tiling.threads);
+  // What a thread does to the rows is shared among its columns.
+  const bool is_wide = rows == 1 && !has_nibbles && (problem.computes_rows || problem.width != 8);
+  tiling.columns = power_of_two(problem.n, 1, (is_wide ? 8 : 4) / problem.matrices);
+  while (tiling.columns > 1 && 2 * tiling.workgroups(problem) < 3 * capabilities.cores) {
+    tiling.columns /= 2;
+  }
+  // Where arithmetic bounds it, fewer threads with more to do have fewer sums to add afterwards.
+  while ((has_nibbles || rows == kFewRows) && tiling.slices > 32 &&
+         tiling.workgroups(problem) >= (has_nibbles ? 4 : 3) * capabilities.cores) {
+    tiling.slices /= 2;
+  }
+  const int most_loads = is_single ? 32 : rows > 1 || has_nibbles ? 4 : 8;
+  const int most_blocks = std::clamp(most_loads / (tiling.columns * problem.matrices), 1, 4);
+  tiling.blocks = power_of_two(ceil_div(loads, tiling.slices), 1, most_blocks);
+  return tiling;
 }
 
-void tile_across(const Problem& problem, const Capabilities& capabilities, Tiling& tiling) {
-  tiling.columns = problem.width;
-  tiling.depth = problem.k % 4 == 0 ? 4 : 1;
+// Teams side by side read a run of each line of the matrix. Long runs suit memory best, but they
+// shrink as far as one sector to give every core some work without a second launch.
+Tiling tile_across(const Problem& problem, const Capabilities& capabilities, int rows) {
+  Tiling tiling{.threads = most_threads(capabilities, 512),
+                .rows = rows,
+                .columns = problem.width,
+                .depth = problem.k % 4 == 0 ? 4 : 1};
   tiling.slices = power_of_two(problem.k / 8, 1, tiling.threads / 32);
-  // Teams side by side read a run of each line, which must not be shorter than a memory sector.
   const int fewest_teams = problem.width == 1 ? 16 : 2;
-  while (tiling.teams() > 1 &&
+  while (tiling.teams() > 1 && 4 * tiling.slices < problem.k &&
          (problem.n <= tiling.teams() / 2 * tiling.columns ||
-          (tiling.teams() > fewest_teams && !fills(problem, tiling, capabilities)))) {
+          (tiling.teams() > fewest_teams && 2 * tiling.workgroups(problem) < capabilities.cores))) {
     tiling.slices *= 2;
   }
-  tiling.blocks =
-      power_of_two(ceil_div(problem.k, tiling.slices * tiling.depth), 1, 8 / tiling.depth);
+  tiling.blocks = power_of_two(ceil_div(problem.k, tiling.slices * tiling.depth), 1,
+                               (rows == 1 ? 16 : 8) / tiling.depth);
+  return tiling;
+}
+
+// Drops the teams that would have no columns, and then whatever the device has no room for.
+void shrink(const Problem& problem, const Capabilities& capabilities, Tiling& tiling) {
+  while (tiling.threads > std::max({tiling.slices, capabilities.subgroup_size, 64}) &&
+         problem.n <= tiling.teams() / 2 * tiling.columns) {
+    tiling.threads /= 2;
+  }
+  while (problem.matrices * tiling.rows * tiling.columns > kMostSums) tiling.rows /= 2;
+  while (tiling.shared_bytes(problem, capabilities) > capabilities.shared_bytes) {
+    if (tiling.threads > gpu::Capabilities().max_threads) {
+      tiling.threads /= 2;
+      tiling.slices = std::max(tiling.slices / 2, 1);
+    } else {
+      (problem.along_k && tiling.columns > tiling.rows ? tiling.columns : tiling.rows) /= 2;
+    }
+  }
 }
 
 // Splitting K takes a second launch, which only a long K repays.
@@ -99,15 +134,13 @@ std::int64_t Tiling::shared_bytes(const Problem& problem, const Capabilities& ca
 }
 
 Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
-  Tiling tiling{.threads = power_of_two(capabilities.max_threads / 2 + 1, 1, kThreads),
-                .rows = power_of_two(problem.m, 1, kFewRows)};
-  (problem.along_k ? tile_along : tile_across)(problem, capabilities, tiling);
-  while (tiling.shared_bytes(problem, capabilities) > capabilities.shared_bytes ||
-         problem.matrices * tiling.rows * tiling.columns > kMostSums) {
-    (problem.along_k && tiling.columns > tiling.rows ? tiling.columns : tiling.rows) /= 2;
-  }
+  Tiling tiling = (problem.along_k ? tile_along : tile_across)(
+      problem, capabilities, power_of_two(problem.m, 1, kFewRows));
+  shrink(problem, capabilities, tiling);
   split(problem, capabilities, tiling);
-  tiling.is_staged = problem.computes_rows && problem.k % 4 == 0;
+  // Beside quantized weights even a plain row is a lot to load, so teams share it.
+  const bool shares_row = problem.is_quantized && tiling.rows == 1 && tiling.teams() >= 4;
+  tiling.is_staged = (problem.computes_rows || shares_row) && problem.k % 4 == 0;
   tiling.is_staged &= tiling.rows * tiling.staged_fetches(problem) <= kMostFetches &&
                       tiling.shared_bytes(problem, capabilities) <= capabilities.shared_bytes;
   return tiling;
