@@ -35,7 +35,9 @@ def images(shape: Shape, dtype: torch.dtype) -> Iterator[Case]:
     yield on_image("pixel_shuffle", partial(functional.pixel_shuffle, upscale_factor=2), shape)
     yield on_image("unfold", partial(functional.unfold, kernel_size=3, stride=2), shape)
     sample = partial(functional.grid_sample, align_corners=False)
-    yield on_image("grid_sample", sample, shape, (batch, height, width, 2))
+    for mode in ("bilinear", "bicubic"):
+        grid = (batch, height, width, 2)
+        yield on_image(f"grid_sample {mode}", partial(sample, mode=mode), shape, grid)
 
     half = (batch, channels, height // 2, width // 2)
     yield on_image(

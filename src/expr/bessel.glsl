@@ -79,14 +79,16 @@ float math_i1e(float x) { return odd_extension(scaled_bessel_i(1, abs(x)), x); }
 float scaled_bessel_k(float order, float x) {
   if (!(x > 0)) return x == 0 ? kInfinity : kNan;
   if (x >= kHankelStart) return dot(hankel_sums(order, x), vec4(1.2533141)) * math_rsqrt(x);
-  float spacing = x < 2.0 ? 0.375 : 0.1875;
-  float sum = 0.5;
-  float decay = 0;
-  for (float t = spacing; decay < 22.0 && t < 88.0; t += spacing) {
-    decay = x * (math_cosh(t) - 1.0);
-    sum += math_exp(-decay) * math_cosh(order * t);
+  float spacing = x < 1.0 ? 0.5 : 0.25;
+  vec2 factors = vec2(math_exp(0.5 * spacing), math_exp(order * spacing));
+  vec2 grown = factors;  // e^(t / 2) and e^(order t)
+  float sum = 1.0;
+  for (float decay = 0; decay < 20.0 && grown.x < 1e19; grown *= factors) {
+    vec2 shrunk = 1.0 / grown;
+    decay = 0.5 * x * (grown.x - shrunk.x) * (grown.x - shrunk.x);
+    sum += exp(-decay) * (grown.y + shrunk.y);
   }
-  return sum * spacing;
+  return 0.5 * sum * spacing;
 }
 
 float math_k0e(float x) { return scaled_bessel_k(0, x); }

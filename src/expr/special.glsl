@@ -98,13 +98,12 @@ float inverse_erf(float x, float complement) {
   }
   if (!(complement > 0)) return complement == 0 ? kInfinity : kNan;
   // Winitzki's formula.
-  float logarithm = math_log(complement);
-  float gap = logarithm + log(2.0 - complement);
+  float gap = log(complement * (2.0 - complement));
   float middle = 4.3307467 + 0.5 * gap;
   float y = sqrt(sqrt(middle * middle - 6.802721 * gap) - middle);
   float scaled = near_erfcx(y);
   float rate = 1.1283791 / scaled;
-  float miss = (math_log(scaled) - y * y - logarithm) / rate;
+  float miss = (math_log(scaled / complement) - y * y) / rate;
   return y + miss / (1.0 + miss * (0.5 * rate - y));
 }
 

@@ -68,6 +68,7 @@ class Axis {
   }
 
   Filter forward() const {
+    if (is_smooth(mode_)) return tabulated(first_input(outputs()), in_, smooth_weights());
     return {dim_, taps(), [*this](const Value& k) { return tap(outputs(), k); }};
   }
 
@@ -83,11 +84,7 @@ class Axis {
       return where(index == i, weight * valid, 0);
     };
     const Value shares = map(share, read.index, read.weight, input, reader.weight);
-    const Value table = reduce(Reduction::Sum, shares, {0}, false);
-    return {dim_, count, [=, *this](const Value& k) {
-              const Value weight = k.rank() > 0 ? table : select(look_up(table, {0}, {k}), 0, 0);
-              return Tap{map(clamped_index, first + k, whole_number(graph_, out_)), weight};
-            }};
+    return tabulated(first, out_, reduce(Reduction::Sum, shares, {0}, false));
   }
 
  private:
@@ -142,12 +139,16 @@ class Axis {
   Tap tap(const Value& output, const Value& k) const {
     if (is_nearest(mode_)) return {nearest(output) + k, graph_.number(1, weight_)};
     if (!is_smooth(mode_)) return sharp_tap(centre(output), k);
-    // The weights that fall inside the input add up to 1.
-    const Tap all = smooth_tap(centre(outputs()), places(graph_, taps(), 0, rank_ + 1));
-    const Value totals = look_up(reduce(Reduction::Sum, all.weight, {0}, false), {dim_}, {output});
-    const Tap one = smooth_tap(centre(output), k);
-    const auto share = [](const Expr& w, const Expr& sum) { return where(sum == 0, 0, w / sum); };
-    return {one.index, map(share, one.weight, totals)};
+    return {map(clamped_index, first_input(output) + k, whole_number(graph_, in_)),
+            look_up(smooth_weights(), {0, dim_ + 1}, {k, output})};
+  }
+
+  // Consecutive elements from `first`, with a table of weights whose outermost dim counts them.
+  Filter tabulated(const Value& first, std::int64_t size, const Value& weights) const {
+    const auto tap = [=, count = whole_number(graph_, size)](const Value& k) {
+      return Tap{map(clamped_index, first + k, count), weights};
+    };
+    return {dim_, weights.size(0), tap};
   }
 
   Tap sharp_tap(const Value& centre, const Value& k) const {
@@ -163,17 +164,26 @@ class Axis {
     return {map(index, centre, k, whole_number(graph_, in_)), map(weight, centre, k)};
   }
 
-  Tap smooth_tap(const Value& centre, const Value& k) const {
-    const auto place = [](const Expr& x, const Expr& reach, const Expr& tap) {
-      return cast(maximum(x - reach + 1, 0), DType::Int32) + tap;
+  Value first_input(const Value& output) const {
+    const auto first = [](const Expr& x, const Expr& reach) {
+      return cast(maximum(x - reach + 1, 0), DType::Int32);
     };
-    const auto weight = [&](const Expr& i, const Expr& x, const Expr& narrowing) {
+    return map(first, centre(output), real(reach()));
+  }
+
+  // Of each tap of each output. Those that fall inside the input add up to 1.
+  Value smooth_weights() const {
+    const auto weight = [&](const Expr& i, const Expr& x, const Expr& narrowing, const Expr& size) {
       const Expr distance = (cast(i, real_) - x) * narrowing;
-      return mode_ == Mode::SmoothCubic ? cubic_weight(distance, -0.5)
-                                        : maximum(1 - abs(distance), 0);
+      const Expr own =
+          mode_ == Mode::SmoothCubic ? cubic_weight(distance, -0.5) : maximum(1 - abs(distance), 0);
+      return where(i < size, own, 0);
     };
-    const Value index = map(place, centre, real(reach()), k);
-    return tap_within(index, in_, map(weight, index, centre, real(1 / std::max(scale_, 1.0))));
+    const Value index = first_input(outputs()) + places(graph_, taps(), 0, rank_ + 1);
+    const Value weights = map(weight, index, centre(outputs()), real(1 / std::max(scale_, 1.0)),
+                              whole_number(graph_, in_));
+    const auto share = [](const Expr& w, const Expr& sum) { return where(sum == 0, 0, w / sum); };
+    return map(share, weights, reduce(Reduction::Sum, weights, {0}, true));
   }
 
   Graph& graph_;
@@ -235,7 +245,8 @@ Value resize(const Value& self, const Resizing& how) {
   }
   std::vector<Filter> filters;
   for (const Axis& axis : axes) filters.push_back(axis.forward());
-  if (!is_smooth(how.mode)) return finished(filtered(self, filters), self);
+  // With more taps, a pass for each dim is quicker than their product.
+  if (how.mode == Mode::Linear) return finished(filtered(self, filters), self);
   Value x = self;
   for (const Filter& filter : filters) x = in_format_of(self, filtered(x, filter));
   return finished(x, self);

@@ -22,16 +22,18 @@ Value sum_of_taps(const Value& x, std::span<const Filter> filters, Dims dims, Va
   dims.push_back(filter.dim);
   indices.emplace_back();
   Values terms;
-  const auto add_term = [&](const Value& k) {
-    const Tap tap = filter.tap(k);
+  const auto add_term = [&](const Tap& tap) {
     indices.back() = tap.index;
     terms.insert(terms.end(), {sum_of_taps(x, filters.subspan(1), dims, indices), tap.weight});
   };
   if (filter.taps > kMostUnrolledTaps) {
-    add_term(places(x.graph(), filter.taps, 0, x.rank() + 1));
+    add_term(filter.tap(places(x.graph(), filter.taps, 0, x.rank() + 1)));
     return reduce(Reduction::Sum, map(weighted, terms[0], terms[1]), {0}, false);
   }
-  for (std::int64_t k = 0; k < filter.taps; ++k) add_term(tap_number(x.graph(), k));
+  for (std::int64_t k = 0; k < filter.taps; ++k) {
+    const auto [index, weight] = filter.tap(tap_number(x.graph(), k));
+    add_term({index, weight.rank() > x.rank() ? select(weight, 0, k) : weight});
+  }
   return map_all(terms, [](std::span<const Expr> term) {
     Expr sum = weighted(term[0], term[1]);
     for (std::size_t i = 2; i < term.size(); i += 2) sum = sum + weighted(term[i], term[i + 1]);

@@ -36,13 +36,13 @@ struct Tap {
 struct Filter {
   std::int64_t dim;
   std::int64_t taps;
-  // Tap number k. If there are many, k holds them all, along a new outermost dim.
+  // Tap number k. If there are many, k holds them all, along a new outermost dim. The weight
+  // may always do so.
   std::function<Tap(const Value& k)> tap;
 };
 
 // The sum, over each choice of one tap from every filter, of the element that they pick times
-// their weights. It is widened. Many taps, or more than one filter's worth of them, want one call
-// for each filter.
+// their weights. It is widened. A filter with many taps must come alone.
 Value filtered(const Value& x, std::span<const Filter> filters);
 inline Value filtered(const Value& x, const Filter& filter) { return filtered(x, {&filter, 1}); }
 

@@ -94,3 +94,7 @@ def test_isin():
     check(torch.isin, x, torch.tensor([4.0, 4.5]), invert=True)
     check(torch.isin, x, 5)
     check(torch.isin, x, torch.tensor([], dtype=torch.int64))
+
+
+def test_padding_a_volume_whose_planes_pass_a_grid_axis():
+    check(F.pad, torch.randn(1, 1, 2, 300, 221), (0, 0, 0, 0, 1, 1), value=3.0, scale=0)

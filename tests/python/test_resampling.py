@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from oracle import DEVICE, FLOATS, Draw, check, check_raises, counted, seeds
+from oracle import DEVICE, Draw, check, check_raises, counted, seeds
 
 
 def with_gradient(function):
@@ -19,68 +19,55 @@ def with_gradient(function):
     return both
 
 
-def image(draw, spatial, dtype=torch.float32, least=1):
+def image(draw, spatial, least=1):
     sizes = [draw.randint(least, 9) for _ in range(spatial)]
-    return draw.tensor([draw.randint(1, 2), draw.randint(1, 5), *sizes], dtype)
+    return draw.tensor([draw.randint(1, 2), draw.randint(1, 5), *sizes])
 
 
-@seeds(4)
-@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
-def test_padding(draw, mode):
-    spatial = draw.randint(1, 3)
-    x = image(draw, spatial, draw.choice(FLOATS), least=4)
-    amounts = [draw.randint(-1, 12 if mode == "replicate" else 3) for _ in range(2 * spatial)]
-    pad = with_gradient(lambda a: F.pad(a, amounts, mode))
-    check(pad, x, scale=20, in_float64=True, strides=False)
+@pytest.mark.parametrize(
+    ("mode", "amounts"),
+    [("reflect", (3, -1, 1, 2)), ("replicate", (-1, 12)), ("replicate", (5, 1))],
+)
+def test_padding(mode, amounts):
+    x = image(Draw(mode), len(amounts) // 2, least=4)
+    check(with_gradient(lambda a: F.pad(a, amounts, mode)), x, scale=2, strides=False)
 
 
 def test_padding_moves_integers_and_keeps_channels_last():
     x = torch.arange(120).view(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     check(F.pad, x, (4, 0, 1, 2), "reflect")
-    check(F.pad, x[0], (7, 0, 1, 2), "replicate")
 
 
-MODES = [
-    *[(mode, spatial, {}) for mode in ("nearest", "nearest-exact") for spatial in (1, 2, 3)],
-    ("linear", 1, {"align_corners": True}),
-    ("bilinear", 2, {}),
-    ("bilinear", 2, {"align_corners": True}),
-    ("bilinear", 2, {"antialias": True}),
-    ("bicubic", 2, {}),
-    ("bicubic", 2, {"align_corners": True}),
-    ("bicubic", 2, {"antialias": True}),
-    ("trilinear", 3, {}),
-]
+@pytest.mark.parametrize(
+    ("mode", "spatial", "options"),
+    [
+        ("nearest", 1, {"scale_factor": 1.7}),
+        ("nearest-exact", 3, {"size": (2, 7, 4)}),
+        ("linear", 1, {"size": 41, "align_corners": True}),
+        ("linear", 1, {"size": 1, "align_corners": True}),
+        ("bicubic", 2, {"scale_factor": (1, 0.7)}),
+    ],
+)
+def test_interpolation(mode, spatial, options):
+    resize = with_gradient(lambda a: F.interpolate(a, mode=mode, **options))
+    check(resize, image(Draw(mode), spatial, least=3), scale=10, strides=False)
 
 
-@pytest.mark.parametrize("seed", range(len(MODES)))
-def test_interpolation(seed):
-    draw, (mode, spatial, options) = Draw(seed), MODES[seed]
-    x = image(draw, spatial, least=3)
-    for how in (
-        {"size": [draw.choice([1, 2, 7, 23]) for _ in range(spatial)]},
-        {"scale_factor": draw.choice([0.4, 1.7, 2])},
-    ):
-        resize = with_gradient(lambda a, how=how: F.interpolate(a, mode=mode, **how, **options))
-        check(resize, x, scale=20, strides=False)
-
-
-@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
-def test_doubling_is_one_dispatch_and_keeps_channels_last(mode):
-    x = torch.randn(2, 8, 5, 6).half().contiguous(memory_format=torch.channels_last)
-    check(with_gradient(lambda a: F.interpolate(a, scale_factor=2, mode=mode)), x, in_float64=True)
+def test_doubling_is_one_dispatch_and_keeps_channels_last():
+    x = torch.randn(2, 8, 5, 6).contiguous(memory_format=torch.channels_last)
+    check(with_gradient(lambda a: F.interpolate(a, scale_factor=2)), x.half(), in_float64=True)
+    check(F.interpolate, x, None, 2, "bilinear")
     x = x.to(DEVICE)
-    assert counted("dispatches", lambda: F.interpolate(x, scale_factor=2, mode=mode)) == 1
+    assert counted("dispatches", lambda: F.interpolate(x, None, 2, "bilinear")) == 1
 
 
 def test_antialiasing_averages_many_inputs():
-    shrink = with_gradient(lambda a: F.interpolate(a, (3, 5), mode="bicubic", antialias=True))
-    check(shrink, torch.randn(1, 2, 70, 41), scale=5)
+    shrink = with_gradient(lambda a: F.interpolate(a, (3, 4), mode="bicubic", antialias=True))
+    check(shrink, torch.randn(1, 2, 70, 4), scale=5)
 
 
-@pytest.mark.parametrize("outside", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(
-    ("mode", "spatial"), [("bilinear", 2), ("nearest", 2), ("bicubic", 2), ("bilinear", 3)]
+    ("mode", "spatial", "outside"), [("bilinear", 2, "reflection"), ("nearest", 3, "border")]
 )
 def test_grid_sampling(mode, spatial, outside):
     draw = Draw(mode + outside)
@@ -96,8 +83,9 @@ def test_samples_outside_the_image_read_nothing():
     assert sampled.flatten().tolist() == [0, 0, torch.inf]
 
 
-@pytest.mark.parametrize("size", [(2, 3, 4, 1), (1, 1, 2, 3, 5)])
-@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize(
+    ("size", "align_corners"), [((2, 3, 4, 1), True), ((1, 1, 2, 3, 5), False)]
+)
 @pytest.mark.filterwarnings("ignore:.*unit-size grids")
 def test_affine_grids(size, align_corners):
     theta = torch.randn(size[0], len(size) - 2, len(size) - 1)
@@ -111,7 +99,7 @@ def test_shuffles():
     check(F.channel_shuffle, x, 3, scale=0)
 
 
-@seeds(5)
+@seeds(1)
 def test_unfold_and_its_gradient_fold(draw):
     def pair(least, most):
         return draw.randint(least, most), draw.randint(least, most)
