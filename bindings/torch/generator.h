@@ -1,19 +1,21 @@
-// The device's random number generators. As on CUDA, a state is a Philox seed and offset.
+// The device's random number generators. Each holds a runtime::RandomState.
 #pragma once
 
 #include <ATen/core/Generator.h>
 
-#include <cstdint>
+#include "runtime/random_state.h"
 
 namespace pumice::aten {
 
 at::Generator make_generator(int device);
 
-// Neither of these starts Vulkan, so seeding is safe in a process that will fork or has forked.
+// This does not start Vulkan, so seeding is safe in a process that will fork or has forked.
 const at::Generator& default_generator(int device);
-void seed_default_generators(std::uint64_t seed);
+
+// Refuses the generator of another kind of device.
+runtime::RandomState& state_of(const at::Generator& generator);
 
 // Advances a device generator, and returns a CPU generator that depends only on its old state.
-at::Generator draw_cpu_generator(at::Generator generator);
+at::Generator draw_cpu_generator(const at::Generator& generator);
 
 }  // namespace pumice::aten

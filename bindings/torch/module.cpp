@@ -51,6 +51,6 @@ NB_MODULE(_torch, module) {
   module.def("default_generator", [](int device) {
     return nanobind::steal(THPGenerator_Wrap(default_generator(device)));
   });
-  module.def("seed_default_generators", &seed_default_generators);
+  module.def("seed_default_generators", &pumice::runtime::seed_default_random_states);
   bind_compiled(module);
 }

@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "errors.h"
 #include "fallback.h"
+#include "generator.h"
 #include "library.h"
 #include "overloads.h"
 #include "tensor.h"
@@ -22,7 +23,18 @@ std::shared_ptr<const EagerPlan> find_plan(const ops::Operator& op, Form form, C
                              call.signature);
 }
 
-void run(const EagerPlan& eager, const runtime::Signature& signature) {
+at::Generator generator_among(c10::ArrayRef<c10::IValue> arguments, int device) {
+  for (const c10::IValue& argument : arguments) {
+    if (argument.isGenerator() && argument.toGenerator().defined()) return argument.toGenerator();
+  }
+  return default_generator(device);
+}
+
+void run(const EagerPlan& eager, Call& call, c10::ArrayRef<c10::IValue> arguments = {}) {
+  runtime::Signature& signature = call.signature;
+  if (eager.draws > 0) {
+    state_of(generator_among(arguments, call.device())).supply(eager.draws, signature);
+  }
   eager.plan->run({signature.buffers.data(), signature.buffers.size()},
                   {signature.parameters.data(), signature.parameters.size()});
 }
@@ -81,7 +93,7 @@ class BoxedKernel : public c10::OperatorKernel {
                                as_ref(output->layout.sizes), as_ref(output->layout.strides));
       call.signature.buffers.push_back(span_of(result));
     }
-    run(*eager, call.signature);
+    run(*eager, call, arguments);
     return results;
   }
 
@@ -100,7 +112,7 @@ class BoxedKernel : public c10::OperatorKernel {
     }
     const auto eager = find_plan(*overload_.op, overload_.form, call);
     if (eager->plan) {
-      run(*eager, call.signature);
+      run(*eager, call, arguments);
       return targets;
     }
     for (std::size_t i = 0; const std::optional<EagerPlan::Output>& output : eager->outputs) {
@@ -176,7 +188,7 @@ void copy_on_device(const at::Tensor& to, const at::Tensor& from) {
     call.add_tensor(from, false);
   }
   call.signature.none();
-  run(*find_plan(copy, Form::InPlace, call), call.signature);
+  run(*find_plan(copy, Form::InPlace, call), call);
 }
 
 }  // namespace pumice::aten

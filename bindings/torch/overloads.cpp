@@ -47,6 +47,7 @@ Role role_of(const c10::Argument& argument, bool takes_value) {
 
 // add has add_, and __lshift__ has __ilshift__.
 std::string in_place_name(const std::string& name) {
+  if (name == "aten::normal_functional") return "aten::normal_";
   return name.starts_with("aten::__") ? "aten::__i" + name.substr(8) : name + "_";
 }
 

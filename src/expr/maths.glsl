@@ -23,4 +23,5 @@ float power_of_two(int n) { return intBitsToFloat((n + 127) << 23); }
 #include "expr/bessel.glsl"
 #include "expr/polynomials.glsl"
 #include "expr/complex.glsl"
+#include "expr/random.glsl"
 // clang-format on

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/stats.h"
+#include "gpu/complaints.h"
 #include "gpu/context.h"
 #include "gpu/fork.h"
 #include "gpu/memory.h"
@@ -48,6 +49,9 @@ class FaultRecord {
     submitter.wait_for_all();
     const IndexFault fault = read();
     std::memset(memory_->mapped, 0, sizeof fault);
+    if (const auto message = complaint_message(fault.size, fault.index)) {
+      fail(Fault::Runtime, "{}", *message);
+    }
     fail(Fault::Index, "index {} is out of range for a dim of size {}", fault.index, fault.size);
   }
 

@@ -99,7 +99,9 @@ void Plan::fill_words(std::size_t i, const Bindings& bindings, std::uint32_t* wo
     std::memcpy(&words[word], &address, sizeof address);
   }
   for (const auto& [word, id, dtype] : launch.parameters) {
-    const std::uint64_t bits = bindings.parameters[id].bits(dtype);
+    // A negative id counts from the end, where the keys of random numbers are.
+    const std::size_t index = id < 0 ? bindings.parameters.size() + id : id;
+    const std::uint64_t bits = bindings.parameters[index].bits(dtype);
     std::memcpy(&words[word], &bits, size_of(dtype));
   }
 }

@@ -1,4 +1,4 @@
-// The scan primitive: running sums and products.
+// The scan primitive: running sums, products and extremes.
 #pragma once
 
 #include "graph/graph.h"

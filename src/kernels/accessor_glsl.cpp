@@ -245,15 +245,20 @@ class AccessorWriter {
   void write_one_store(const BoundOperand& target) {
     const Expr& value = body_.stored[target.index];
     const std::string name = fmt::format("stored{}", target.index);
+    // A store by indices is left out if one is bad, and may race with others to its element.
+    const bool scatters = !target.lookups.empty();
+    const std::string_view reset = scatters ? "indices_are_good = true; " : "";
+    const std::string_view guard = scatters ? "if (indices_are_good) " : "";
     if (spread(target) != Spread::Packed) {
-      line("  {} store{}({}, {});", each_lane(), bits(target.dtype),
-           address(target, lane_position(target, "to")), encoded(name, value, "lane"));
+      line("  {} {{ {}at = {}; {}{}{}({}, {}); }}", each_lane(), reset, lane_position(target, "to"),
+           guard, scatters ? "scatter" : "store", bits(target.dtype), address(target, "at"),
+           encoded(name, value, "lane"));
       return;
     }
-    line("  at = {};", position(target, "to"));
+    line("  {}at = {};", reset, position(target, "to"));
     for (int chunk = 0; chunk < chunks(target.dtype); ++chunk) {
-      line("  store_chunk{}({}, {});", chunk_bits(target.dtype), chunk_address(target, chunk),
-           packed_chunk(name, value, chunk));
+      line("  {}store_chunk{}({}, {});", guard, chunk_bits(target.dtype),
+           chunk_address(target, chunk), packed_chunk(name, value, chunk));
     }
   }
 

@@ -31,6 +31,18 @@ void store_part(uvec2 address, uvec2 value, int bits) {
   atomicOr(word.bits, value.x << shift);
 }
 
+// In one step, so that values stored to one element at once do not mix. A retry means that another
+// thread has finished.
+void exchange_part(uvec2 address, uvec2 value, int bits) {
+  Bits32 word = Bits32(uvec2(address.x & ~3u, address.y));
+  uint seen = atomicOr(word.bits, 0u);
+  for (uint expected = ~seen; seen != expected;) {
+    expected = seen;
+    const uint wanted = bitfieldInsert(expected, value.x, int(address.x & 3u) * 8, bits);
+    seen = atomicCompSwap(word.bits, expected, wanted);
+  }
+}
+
 #if HAS_STORAGE8
 layout(buffer_reference, std430, buffer_reference_align = 1) buffer Bits8 { uint8_t bits; };
 uvec2 load8(uvec2 address) { return uvec2(uint(Bits8(address).bits), 0); }
@@ -53,6 +65,16 @@ uvec2 load32(uvec2 address) { return uvec2(Bits32(address).bits, 0); }
 uvec2 load64(uvec2 address) { return Bits64(address).bits; }
 void store32(uvec2 address, uvec2 value) { Bits32(address).bits = value.x; }
 void store64(uvec2 address, uvec2 value) { Bits64(address).bits = value; }
+
+// Stores that may race with others to the same element.
+void scatter8(uvec2 address, uvec2 value) {
+  HAS_STORAGE8 != 0 ? store8(address, value) : exchange_part(address, value, 8);
+}
+void scatter16(uvec2 address, uvec2 value) {
+  HAS_STORAGE16 != 0 ? store16(address, value) : exchange_part(address, value, 16);
+}
+#define scatter32 store32
+#define scatter64 store64
 
 uvec4 load_chunk32(uvec2 address) { return uvec4(Bits32(address).bits, 0, 0, 0); }
 uvec4 load_chunk64(uvec2 address) { return uvec4(Bits64(address).bits, 0, 0); }
@@ -84,6 +106,8 @@ layout(buffer_reference, std430, buffer_reference_align = 8) buffer IndexFault {
 // The last bad index that this thread met. A store on the spot would keep later loads waiting.
 uvec2 bad_index;
 uint bad_index_size = 0u;
+// Whether every index has been good since this was last set.
+bool indices_are_good = true;
 
 // An int64 index as a uint below `size`, which is not 0. A bad one is noted, and gives 0.
 uint checked_index(uvec2 index, uint size, bool wraps) {
@@ -92,6 +116,7 @@ uint checked_index(uvec2 index, uint size, bool wraps) {
   const bool is_good = at.y == 0u && at.x < size;
   bad_index = is_good ? bad_index : index;
   bad_index_size = is_good ? bad_index_size : size;
+  indices_are_good = indices_are_good && is_good;
   return is_good ? at.x : 0u;
 }
 

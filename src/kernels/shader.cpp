@@ -130,10 +130,10 @@ void Shader::accessors(const Body& body, const Axes& axes, std::vector<Accessor>
 
 void Shader::declare_operand(const Body& body, const Operand& operand, Access access) {
   for (const Lookup& lookup : operand.lookups) note_float64(uses_float64(lookup.index));
-  if (operand.kind != Operand::Kind::Memory) return;
   if (!operand.lookups.empty() && !variant_->index_fault) {
     key_ << variant_->index_fault.emplace(words_.address(kFaultBuffer, 0));
   }
+  if (operand.kind != Operand::Kind::Memory) return;
   const Layout reached = reach(body, operand);
   const std::uint64_t element = size_of(operand.dtype);
   const std::int64_t span = reached.end() - reached.begin();

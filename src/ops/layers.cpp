@@ -101,12 +101,6 @@ Value softmax_as(std::string_view op, const Value& self, std::int64_t dim,
   return call(op, cast(self, dtype.value_or(self.dtype())), dim, false);
 }
 
-Value dropout(const Value& input, double probability, bool train) {
-  check(!train || probability == 0, Fault::Unsupported,
-        "random numbers have no kernels: put the model in eval mode");
-  return input;
-}
-
 Value pad(const Value& self, const Ints& amounts, const std::string& mode,
           const OptionalValue& value) {
   if (mode == "reflect") return border_pad(Border::Reflect, self, amounts);
@@ -137,9 +131,6 @@ const Family kLayers([](Registry& ops) {
         [native = "_" + name](const Value& self, std::int64_t dim, std::optional<DType> dtype) {
           return softmax_as(native, self, dim, dtype);
         });
-  }
-  for (const std::string name : {"dropout", "feature_dropout", "alpha_dropout"}) {
-    ops.define(name + "(Tensor input, float p, bool train) -> Tensor", dropout).returns_view = true;
   }
   ops.define(R"(pad(Tensor self, SymInt[] pad, str mode="constant", float? value=None) -> Tensor)",
              pad);

@@ -1,24 +1,32 @@
 // Whether elements occur in a set.
+#include "graph/sort.h"
+#include "ops/indices.h"
 #include "ops/promotion.h"
-#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
 
-// Comparing every pair suits the few end tokens of text generation. Large sets need a sort.
-constexpr std::int64_t kMostTestElements = 1024;
+// Comparing every pair suits the few end tokens of text generation.
+constexpr std::int64_t kMostUnsorted = 64;
+
+Value is_among(const Value& x, const Value& set) {
+  if (set.numel() <= kMostUnsorted) {
+    return reduce(Reduction::Max, map(std::equal_to(), unsqueeze(x, 1), set), {1}, false);
+  }
+  // Leaving the last one out of the search keeps every place in range.
+  const Value sorted = sort(set, {0, set.numel()}).values;
+  const Value places = search(searchable(narrow(sorted, 0, 0, set.numel() - 1)), x, Side::Left);
+  return map(std::equal_to(), x, take_at(sorted, Places::along(0, places)));
+}
 
 Value isin(const Value& elements, const Value& test_elements, Unused /*assume_unique*/,
            bool invert) {
   check(elements.dtype() != DType::Bool && test_elements.dtype() != DType::Bool,
         "cannot take bool tensors");
-  check(test_elements.numel() <= kMostTestElements, Fault::Unsupported,
-        "there are over {} test elements", kMostTestElements);
   const DType dtype = result_type({elements, test_elements});
-  const Value left = unsqueeze(widen(cast(elements, dtype)), elements.rank());
-  const Value right = reshape(widen(cast(test_elements, dtype)), {test_elements.numel()});
+  const auto as_list = [dtype](const Value& x) { return flattened(widen(cast(x, dtype))); };
   const Value found =
-      reduce(Reduction::Max, map(std::equal_to(), left, right), {elements.rank()}, false);
+      reshape(is_among(as_list(elements), as_list(test_elements)), elements.sizes());
   return invert ? map(std::bit_not(), found) : found;
 }
 

@@ -1,59 +1,80 @@
 #include "ops/nonzero.h"
 
-#include "graph/scan.h"
-#include "ops/rearrange.h"
+#include "graph/compact.h"
+#include "ops/indices.h"
 
 namespace pumice::ops {
 namespace {
 
-// The row-major positions of the elements that are not zero.
-Value nonzero_positions(const Value& x) {
-  Graph& graph = x.graph();
-  const auto is_set = [](const Expr& a) { return cast(cast(a, DType::Bool), DType::Int64); };
-  const Value flags = map(is_set, reshape(x, {x.numel()}));
-  const std::int64_t count = graph.read_back(reduce(Reduction::Sum, flags, {0}, false)).to_int();
+std::int64_t read_count(const Value& x) { return x.graph().read_back(count_true(x)).to_int(); }
 
-  // Each position goes to its rank among those that are set. The others all go to slot 0.
-  const Value slots = scan(kernels::Scan::Sum, flags, 0) * flags;
-  const Value empty = copy(full(graph, {count + 1}, 0, DType::Int64));
-  const Value filled = update(empty, {flags.sizes(), {0}}, coordinate(graph, flags.sizes(), 0),
-                              {slots}, {{{count + 1, 1}}, false});
-  return narrow(filled, 0, 1, count);
+// A row of int64 coordinates for each position. As one map, its stores are coalesced.
+Value coordinate_rows(const Value& positions, const Shape& sizes) {
+  Graph& graph = positions.graph();
+  const Shape result{positions.size(0), std::ssize(sizes)};
+  if (numel(result) == 0 || numel(sizes) == 0) return full(graph, result, 0, DType::Int64);
+  const Values columns = coordinates_of(unsqueeze(positions, 1), sizes);
+  const Value column = coordinate(graph, result, 1, DType::Int32);
+  Value rows = columns[0];
+  for (int dim = 1; dim < std::ssize(sizes); ++dim) {
+    const auto choose = [dim](const Expr& at, const Expr& own, const Expr& other) {
+      return where(at == dim, own, other);
+    };
+    rows = map(choose, column, columns[dim], rows);
+  }
+  return contiguous(cast(rows, DType::Int64));
 }
 
 Value nonzero(const Value& self) {
-  if (self.rank() == 0)
-    return full(self.graph(), {nonzero_positions(self).size(0), 0}, 0, DType::Int64);
-  Values columns = nonzero_coordinates(self);
-  for (Value& column : columns) column = unsqueeze(column, 1);
-  return cat(columns, 1);
+  return coordinate_rows(true_positions(self, read_count(self)), self.sizes());
+}
+
+Value nonzero_static(const Value& self, std::int64_t size, std::int64_t fill) {
+  check(size >= 0, "the size must not be negative, got {}", size);
+  const Value positions = true_positions(self, size);
+  const auto or_fill = [](const Expr& position, const Expr& found, const Expr& other) {
+    return where(position < 0, other, found);
+  };
+  return contiguous(map(or_fill, unsqueeze(positions, 1), coordinate_rows(positions, self.sizes()),
+                        self.graph().number(fill, DType::Int64)));
 }
 
 Value masked_select(const Value& self, const Value& mask) {
   check(mask.dtype() == DType::Bool, "the mask must be bool, got {}", mask.dtype());
   const Shape sizes = broadcast_shapes(self.sizes(), mask.sizes());
-  const Value positions = nonzero_positions(expand(mask, sizes));
-  const Value flat = reshape(expand(self, sizes), {numel(sizes)});
-  return gather(flat.with({positions.sizes(), {0}, flat.layout.offset}), {positions},
-                {{{flat.size(0), flat.strides()[0]}}, false});
+  const Value spread = expand(mask, sizes);
+  const Value positions = true_positions(spread, read_count(spread));
+  return take_at(flattened(expand(self, sizes)), Places::along(0, positions));
 }
 
 const Family kNonzero([](Registry& ops) {
   ops.define("nonzero(Tensor self) -> Tensor", nonzero);
+  ops.define("argwhere(Tensor self) -> Tensor", nonzero);
+  ops.define("nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor",
+             nonzero_static);
   ops.define("masked_select(Tensor self, Tensor mask) -> Tensor", masked_select);
 });
 
 }  // namespace
 
-Values nonzero_coordinates(const Value& x) {
-  Value rest = nonzero_positions(x);
-  Values coordinates(x.rank());
-  for (std::int64_t dim = x.rank() - 1; dim > 0; --dim) {
-    const Value outer = rest / x.size(dim);
-    coordinates[dim] = rest - outer * x.size(dim);
-    rest = outer;
+Value count_true(const Value& x) {
+  const DType dtype = x.numel() <= INT32_MAX ? DType::Int32 : DType::Int64;
+  const auto is_set = [dtype](const Expr& a) { return cast(cast(a, DType::Bool), dtype); };
+  return reduce(Reduction::Sum, map(is_set, x), all_dims(x.rank()), false);
+}
+
+Value true_positions(const Value& x, std::int64_t count) {
+  return compact(cast(x, DType::Bool), count);
+}
+
+Values coordinates_of(Value positions, const Shape& sizes) {
+  Values coordinates(sizes.size());
+  for (std::int64_t dim = std::ssize(sizes) - 1; dim > 0; --dim) {
+    const Value outer = positions / sizes[dim];
+    coordinates[dim] = positions - outer * sizes[dim];
+    positions = outer;
   }
-  coordinates[0] = rest;
+  coordinates[0] = positions;
   return coordinates;
 }
 

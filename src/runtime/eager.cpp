@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/random.h"
 #include "runtime/forms.h"
 #include "runtime/plan_cache.h"
 #include "runtime/read_back.h"
@@ -56,6 +57,7 @@ void lower(const Setting& setting, const Signature& signature, graph::Graph& gra
       write_result(op, target, result);
     }
   }
+  eager.draws = count_draws(graph);
   if (fits) eager.plan.emplace(device, graph, dispatching);
 }
 

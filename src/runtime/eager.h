@@ -32,6 +32,8 @@ struct EagerPlan {
   std::optional<graph::Plan> plan;
   // If set, the plan only computes a number of this dtype that the lowering must read back.
   std::optional<DType> question;
+  // If not 0, a RandomState must supply the call with this many.
+  int draws = 0;
 };
 
 // Finishes the signature, and finds or makes its plan, which has no question. If a size depends

@@ -1,6 +1,16 @@
 #include "runtime/forms.h"
 
 namespace pumice::runtime {
+namespace {
+
+// Skips a copy that only gives a result its strides. It would hide an update that can be in place.
+graph::Value before_copy(const graph::Value& result) {
+  const auto* map = result.node->as<graph::Map>();
+  const bool is_copy = map != nullptr && map->expr.argument_index() == 0;
+  return is_copy && result.layout == result.node->layout ? result.node->inputs[0] : result;
+}
+
+}  // namespace
 
 void adopt_dtype(const ops::Operator& op, std::span<ops::Argument> arguments, DType target) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -20,7 +30,7 @@ void write_result(const ops::Operator& op, const graph::Value& target, const gra
   check(result.sizes() == target.sizes(),
         "output with shape {} doesn't match the broadcast shape {}", target.sizes(),
         result.sizes());
-  target.graph().write(target, result);
+  target.graph().write(target, before_copy(result));
 }
 
 }  // namespace pumice::runtime

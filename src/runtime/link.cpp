@@ -22,6 +22,7 @@ const ops::Operator* find_functional(std::string_view op) {
   const std::string_view overload = op.substr(name.size());
   if (name.starts_with("__i")) return find_operator(fmt::format("__{}", op.substr(3)));
   if (!name.ends_with('_')) return nullptr;
+  if (op == "normal_") return find_operator("normal_functional");
   const std::string_view stem = name.substr(0, name.size() - 1);
   const ops::Operator* same = find_operator(fmt::format("{}{}", stem, overload));
   // pow_.Scalar is pow.Tensor_Scalar in place, and transpose_ is transpose.int.
@@ -115,6 +116,8 @@ void check_all_supported(const Program& program) {
 
 Statement resolve(const std::string& name) {
   Statement statement{name, find_operator(name), find_host_function(name)};
+  // Its functional form has no default, so its result is defined under its own name.
+  statement.is_in_place = name == "bernoulli_.float";
   if (statement.op == nullptr && statement.host == nullptr) {
     statement.op = find_functional(name);
     statement.is_in_place = true;

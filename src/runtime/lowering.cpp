@@ -92,7 +92,7 @@ void Lowering::lower(const Statement& statement) {
     const auto target = ops::unpack<Value>(arguments[0]);
     adopt_dtype(op, arguments, target.dtype());
     const Value result = op.lowering(graph_, arguments)[0];
-    if (op.returns_view) {
+    if (op.returns_view && result.node == target.node) {
       bindings_[self->id] = bind_result(statement, result);
     } else {
       write_result(op, target, result);

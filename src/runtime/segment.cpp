@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/random.h"
 #include "runtime/lowering.h"
+#include "runtime/random_state.h"
 #include "runtime/read_back.h"
 
 namespace pumice::runtime {
@@ -51,6 +53,7 @@ Segment::Segment(gpu::Device& device, const Script& script, const graph::Passes&
       outputs_.push_back(lowering.output(output));
   }
   lowering.write_inputs();
+  draws_ = count_draws(graph);
   for (const graph::Node* output : graph.outputs()) {
     output_bytes_.push_back(output->layout.numel() * size_of(output->dtype));
   }
@@ -67,6 +70,7 @@ Segment::Segment(gpu::Device& device, const Script& script, const graph::Passes&
 }
 
 Outcome Segment::run(Signature& signature, Report* report, bool timed) {
+  if (draws_ > 0) default_random_state(device_.index())->supply(draws_, signature);
   auto& buffers = signature.buffers;
   met_new_weights_ = false;
   for (const auto& [constant, indices] : folded_) {

@@ -46,6 +46,7 @@ class Segment {
 
   gpu::Device& device_;
   bool is_replayed_;
+  int draws_;
   std::vector<Outcome::Output> outputs_;
   std::vector<std::uint64_t> output_bytes_;
   std::vector<Folded> folded_;

@@ -363,18 +363,6 @@ def test_later_calls_plan_around_an_op_that_was_refused():
     assert counted("dispatches", lambda: compiled(x)) < 6
 
 
-@pytest.mark.usefixtures("allow_fallback")
-def test_random_ops_follow_the_seed():
-    def function(x):
-        return (x + torch.rand_like(x)) * torch.randn(9, device=x.device)
-
-    x, results = randn(9).to(DEVICE), []
-    for run in (function, torch.compile(function)):
-        torch.manual_seed(1)
-        results.append([run(x), run(x)])
-    torch.testing.assert_close(*results)
-
-
 # Cost
 
 

@@ -4,12 +4,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from indices import draw_indices
 from oracle import DEVICE, DTYPES, check, check_raises, counted, needs_float64, seeds
 
 
-def draw_indices(draw, shape, low, high):
-    dtype = draw.choice([torch.int32, torch.int64])
-    return draw.strided((draw.values(shape, torch.int64) * 37 % (high - low) + low).to(dtype))
+@pytest.fixture
+def draw_mask():
+    return lambda count: torch.rand(count) < torch.linspace(-0.5, 1.5, count)
 
 
 @seeds(50)
@@ -67,7 +68,24 @@ def test_masks(draw):
         check(lambda a, m: a[:, m], x, draw.tensor(shape[1:], torch.bool), scale=0, strides=False)
 
 
-def test_a_store_may_be_placed_by_a_float64():
+@pytest.mark.parametrize("count", [2048, 2049, 2**21 + 2049])
+def test_long_masks(draw_mask, count):
+    check(torch.nonzero, draw_mask(count))
+
+
+@pytest.mark.parametrize("size", [0, 3, 5000])
+def test_nonzero_static_cuts_or_fills(draw_mask, size):
+    check(torch.nonzero_static, draw_mask(3000).view(30, 100), size=size, fill_value=-7)
+
+
+def test_several_masks_broadcast():
+    x, two, one = torch.randn(3, 4, 3), torch.tensor([True, False, True]), torch.eye(3)[1].bool()
+    for first, second in [(two, two), (one, two), (two, one), (one, one & two)]:
+        check(lambda a, m, n: a[m, :, n], x, first, second, scale=0, strides=False)
+    check_raises(lambda a, m, n: a[m, :, n], x, two, one | two)
+
+
+def test_a_tiny_float64_is_not_zero():
     needs_float64()
     check(torch.nonzero, torch.tensor([0, 1e-300, 0, -2], dtype=torch.float64), strides=False)
 

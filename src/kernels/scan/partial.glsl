@@ -1,4 +1,9 @@
-// A Partial is the sum or product of some consecutive values of type T.
+// A Partial combines some consecutive values of type T.
+
+float log_add_exp(float a, float b) {
+  // Two equal infinities have no difference.
+  return maximum(a, b) + math_log1p(math_exp(a == b ? 0 : -abs(a - b)));
+}
 
 #if SCALED
 // The product of a stretch may overflow where no product from the top does, as in 0, 1e30, 1e30.

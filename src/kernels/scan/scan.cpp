@@ -17,6 +17,15 @@ constexpr std::array<std::string_view, 4> kShaders{
     "kernels/scan/flat.glsl", "kernels/scan/staged.glsl", "kernels/scan/direct.glsl",
     "kernels/scan/strips.glsl"};
 
+// By Scan.
+constexpr std::array<std::string_view, 5> kCombine{"add", "mul", "maximum", "minimum",
+                                                   "log_add_exp"};
+
+Scalar identity(Scan scan, DType dtype) {
+  if (scan == Scan::Sum || scan == Scan::Product) return scan == Scan::Sum ? 0 : 1;
+  return scan == Scan::Min ? Scalar::highest(dtype) : Scalar::lowest(dtype);
+}
+
 // The logical dims, in the three parts of a ScanShape.
 struct Nesting {
   Dims outer;
@@ -118,14 +127,13 @@ class ScanPlanner {
   }
 
   void define_partials(Shader& shader) const {
-    const bool is_sum = scan_ == Scan::Sum;
     shader.define("T", dtype_);
     shader.define("T_BYTES", size_of(dtype_));
     shader.define("TO_BITS", fmt::format("encode_{}", dtype_));
     shader.define("FROM_BITS", fmt::format("decode_{}", dtype_));
-    shader.define("COMBINE", std::string(is_sum ? "add" : "mul"));
-    shader.define("IDENTITY", glsl_constant(is_sum ? 0 : 1, dtype_));
-    shader.define("COMPENSATED", is_sum && is_floating(dtype_));
+    shader.define("COMBINE", std::string(kCombine[static_cast<int>(scan_)]));
+    shader.define("IDENTITY", glsl_constant(identity(scan_, dtype_), dtype_));
+    shader.define("COMPENSATED", scan_ == Scan::Sum && is_floating(dtype_));
     shader.define("SCALED", is_scaled());
     shader.define("OF_PAIRS", shape_.of_pairs);
   }

@@ -1,4 +1,4 @@
-// The scan family: running sums and products along one dim.
+// The scan family: running sums, products and extremes along one dim.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,8 @@
 
 namespace pumice::kernels {
 
-enum class Scan : std::uint8_t { Sum, Product };
+// Max and Min keep NaN. LogSumExp is for float32 alone.
+enum class Scan : std::uint8_t { Sum, Product, Max, Min, LogSumExp };
 
 // Result 0 of `output` combines values[0] of `input` up to and including the same place along
 // logical dim `dim`. The two have the same logical sizes, and may lie in the same memory.

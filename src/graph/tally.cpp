@@ -1,0 +1,118 @@
+#include "graph/tally.h"
+
+#include <bit>
+#include <cmath>
+
+#include "expr/bits.h"
+#include "graph/places.h"
+#include "kernels/tally/tally.h"
+
+namespace pumice::graph {
+namespace {
+
+using kernels::Tally;
+
+constexpr int kFractionBits = 23;
+constexpr int kInfinityBits = 0x7f800000;
+
+class TallyPrimitive : public Primitive {
+ public:
+  explicit TallyPrimitive(Tally tally) : tally_(tally) {}
+
+  bool fuses_inputs() const override { return true; }
+
+  void describe(Hasher& hasher) const override { hasher << "tally" << tally_; }
+
+  void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
+            std::span<const kernels::Body> outputs) const override {
+    kernels::plan_tally(launches, tally_, inputs[0], inputs[1], outputs[0]);
+  }
+
+ private:
+  Tally tally_;
+};
+
+Value tally_integers(Tally tally, const Value& keys, const Value& terms, std::int64_t bins) {
+  if (keys.numel() == 0 || bins == 0) return full(keys.graph(), {bins}, 0, terms.dtype());
+  const Dims order = keys.layout.order();
+  return kernel(std::make_shared<TallyPrimitive>(tally),
+                {permute(keys, order), permute(terms, order)}, terms.dtype(),
+                Layout::contiguous({bins}));
+}
+
+// As unsigned numbers, codes rise towards the extreme, with NaN last. No float's code is 0.
+Value extremes(Reduction reduction, const Value& keys, const Value& terms, std::int64_t bins) {
+  const DType dtype = terms.dtype();
+  const int flip = reduction == Reduction::Max ? INT32_MIN : INT32_MAX;
+  const auto in_order = [](const Expr& bits) { return where(bits < 0, bits ^ INT32_MAX, bits); };
+  const auto encode = [&](const Expr& x) {
+    return is_floating(dtype) ? where(isnan(x), -1, in_order(bits_of(x)) ^ flip) : x ^ flip;
+  };
+  const auto decode = [&](const Expr& code) {
+    if (!is_floating(dtype)) return code ^ flip;
+    return where(code == 0, Expr::constant(identity(reduction, dtype), dtype),
+                 float_with_bits(in_order(code ^ flip)));
+  };
+  return map(decode, tally_integers(Tally::UnsignedMax, keys, map(encode, terms), bins));
+}
+
+Expr exponent_of(const Expr& bits) { return maximum((bits >> kFractionBits) & 0xff, 1); }
+
+// A term in units that give the bin's peak `spare` more bits than a float has. If the peak is not
+// finite, the two words count the infinities of each sign instead.
+Expr to_units(const Expr& x, const Expr& peak, const Expr& spare) {
+  const auto wide = [](const Expr& a) { return cast(a, DType::Int64); };
+  const Expr bits = bits_of(x) & INT32_MAX;
+  const Expr digits = bits - ((exponent_of(bits) - 1) << kFractionBits);
+  const Expr size = wide(digits) << wide(spare) >> wide(exponent_of(peak) - exponent_of(bits));
+  const Expr infinities = wide(isinf(x)) << wide(where(signbit(x), 32, 0));
+  return where(peak < kInfinityBits, where(signbit(x), -size, size), infinities);
+}
+
+// An empty bin gives -0, which leaves whatever it is added to as it is.
+Expr from_units(const Expr& total, const Expr& peak, const Expr& unit) {
+  const Expr finite =
+      cast(total, DType::Float32) * unit * float_with_bits(exponent_of(peak) << kFractionBits);
+  const Expr has_positive = cast(total, DType::Int32) != 0;
+  const Expr has_negative = (total >> 32) != 0;
+  const Expr other = where((peak > kInfinityBits) | (has_positive & has_negative), NAN,
+                           where(has_positive, INFINITY, -INFINITY));
+  return where(peak == 0, -0.0, where(peak < kInfinityBits, finite, other));
+}
+
+Value float_sums(const Value& keys, const Value& terms, std::int64_t bins) {
+  Graph& graph = keys.graph();
+  const auto size_bits = [](const Expr& x) { return bits_of(x) & INT32_MAX; };
+  const auto in_range = [](const Expr& key, const Expr& last) {
+    return minimum(maximum(key, 0), last);
+  };
+  const Value peaks = tally_integers(Tally::UnsignedMax, keys, map(size_bits, terms), bins);
+  const Value own_bins = map(in_range, keys, graph.number(bins - 1, DType::Int32));
+  const Value own_peaks = take_at(peaks, Places::across({bins}, {0}, {own_bins}, 0, false));
+
+  // Were every term in one bin, their sum would still fit.
+  const int spare =
+      62 - kFractionBits - static_cast<int>(std::bit_width<std::uint64_t>(keys.numel()));
+  const Value units = map(to_units, terms, own_peaks, graph.number(spare, DType::Int32));
+  return map(from_units, tally_integers(Tally::Sum, keys, units, bins), peaks,
+             graph.number(std::ldexp(1.0, -kFractionBits - spare), DType::Float32));
+}
+
+}  // namespace
+
+Value histogram(const Value& keys, std::int64_t bins) {
+  return tally_integers(Tally::Sum, keys, full(keys.graph(), keys.sizes(), 1, DType::Int32), bins);
+}
+
+bool can_tally(Reduction reduction, DType dtype) {
+  if (dtype == DType::Int64) return reduction == Reduction::Sum;
+  return (dtype == DType::Int32 || dtype == DType::Float32) && reduction != Reduction::Product;
+}
+
+Value tally(Reduction reduction, const Value& keys, const Value& terms, std::int64_t bins) {
+  if (reduction != Reduction::Sum) return extremes(reduction, keys, terms, bins);
+  return is_floating(terms.dtype()) ? float_sums(keys, terms, bins)
+                                    : tally_integers(Tally::Sum, keys, terms, bins);
+}
+
+}  // namespace pumice::graph

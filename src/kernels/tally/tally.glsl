@@ -1,0 +1,55 @@
+// Workgroups stride over the terms. Each keeps the first bins that it meets in shared memory, so
+// that a bin which most terms go to does not make them all take turns.
+const uint kNobody = ~0u;
+
+shared uint owners[CACHED_BINS];
+shared uint cached[WORDS][CACHED_BINS];
+
+// The carry out of the low word follows from what that held.
+#define COMBINE(low, high, term)                              \
+  const uint before = ATOMIC(low, term.x);                    \
+  const uint above = term.y + uint(before + term.x < before); \
+  if (WORDS == 2 && above != 0) ATOMIC(high, above);
+
+void combine_in_memory(uint bin, uvec2 term) {
+  COMBINE(Bits32(element(bins, bin * WORDS, 4)).bits,
+          Bits32(element(bins, bin * WORDS + 1, 4)).bits, term)
+}
+
+void take_in(uint bin, uvec2 term) {
+  const uint line = bin % CACHED_BINS;
+  const uint owner = ALL_CACHED != 0 ? bin : atomicCompSwap(owners[line], kNobody, bin);
+  if (owner == bin || owner == kNobody) {
+    COMBINE(cached[0][line], cached[WORDS - 1][line], term)
+  } else {
+    combine_in_memory(bin, term);
+  }
+}
+
+void kernel(uint workgroup) {
+  const uint thread = gl_LocalInvocationIndex;
+  for (uint line = thread; line < CACHED_BINS; line += THREADS) {
+    owners[line] = ALL_CACHED != 0 ? line : kNobody;
+    cached[0][line] = cached[WORDS - 1][line] = 0;
+  }
+  barrier();
+  const uint tile = THREADS * RUN;
+  for (uint first = workgroup * tile + thread; first < elements; first += WORKGROUPS * tile) {
+    keys_Data keys[RUN];
+    terms_Data terms[RUN];
+    [[unroll]] for (uint i = 0; i < RUN; ++i) {
+      keys[i] = keys_fetch(min(first + i * THREADS, elements - 1));
+      terms[i] = terms_fetch(min(first + i * THREADS, elements - 1));
+    }
+    [[unroll]] for (uint i = 0; i < RUN; ++i) {
+      const uint bin = keys_value0(keys[i], 0);
+      if (first + i * THREADS < elements && bin < bin_count)
+        take_in(bin, terms_pack0(terms[i])[0].xy);
+    }
+  }
+  barrier();
+  for (uint line = thread; line < CACHED_BINS; line += THREADS) {
+    const uvec2 total = uvec2(cached[0][line], cached[WORDS - 1][line]);
+    if (total != uvec2(0)) combine_in_memory(owners[line], total);
+  }
+}
