@@ -18,8 +18,6 @@ _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 # By name, since many decompositions call the very operator that they stand for.
 _DECOMPOSED = (
     "_addmm_activation",
-    "max_unpool2d",
-    "max_unpool3d",
     "multi_margin_loss",
     "multilabel_margin_loss_forward",
     "mvlgamma",
