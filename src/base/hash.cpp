@@ -6,7 +6,7 @@
 namespace pumice {
 
 std::uint64_t hash_bytes(const void* data, std::size_t size, std::uint64_t seed) {
-  return XXH64(data, size, seed);
+  return XXH3_64bits_withSeed(data, size, seed);
 }
 
 }  // namespace pumice

@@ -93,7 +93,10 @@ Expr rewrite(const Expr& expr, const std::function<const Expr*(const Node&)>& re
     Operands operands;
     for (const Expr& operand : node.operands) operands.push_back(self(self, operand));
     const bool same = std::ranges::equal(operands, node.operands, {}, &Expr::hash, &Expr::hash);
-    return done.emplace(node.hash, same ? x : rebuild(node, std::move(operands))).first->second;
+    Expr result = same ? x : rebuild(node, std::move(operands));
+    // Most expressions are one operation, and then the table allocates nothing.
+    if (&x != &expr) done.emplace(node.hash, result);
+    return result;
   };
   return visit(visit, expr);
 }

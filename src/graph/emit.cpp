@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "graph/repeats.h"
 #include "graph/storage.h"
 #include "kernels/map/map.h"
 #include "kernels/rows/rows.h"
@@ -164,8 +165,6 @@ class Emitter {
   }
 
   void plan(const Step& step, Body body) {
-    if (!step.reductions.empty()) return kernels::plan_rows(launches_, body, step.reductions);
-    if (step.primitive == nullptr) return kernels::plan_map(launches_, body);
     std::vector<Body> inputs;
     inputs.reserve(step.inputs.size());
     std::vector<Body> outputs;
@@ -173,12 +172,21 @@ class Emitter {
     outputs.push_back(std::move(body));
     for (const Site& site : step.inputs) inputs.push_back(build(site));
     if (step.extra) outputs.push_back(build(*step.extra));
-    step.primitive->plan(launches_, inputs, outputs);
+
+    Hasher kind;
+    if (step.primitive != nullptr) step.primitive->describe(kind);
+    for (const kernels::Reduction reduction : step.reductions) kind << reduction;
+    repeats_.add(kind, inputs, outputs, [&] {
+      if (step.primitive != nullptr) return step.primitive->plan(launches_, inputs, outputs);
+      if (step.reductions.empty()) return kernels::plan_map(launches_, outputs[0]);
+      kernels::plan_rows(launches_, outputs[0], step.reductions);
+    });
   }
 
   kernels::Launches& launches_;
   std::deque<Step> steps_;
   Storage storage_;
+  Repeats repeats_{launches_};
   std::vector<Body> deferred_;
 };
 
