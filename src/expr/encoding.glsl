@@ -47,6 +47,7 @@ uint encode_pair_bfloat16(float low, float high) {
 
 #if HAS_FLOAT16
 float decode_float16(uvec2 bits) { return float(unpackFloat2x16(bits.x).x); }
+vec2 decode_pair_float16(uint bits) { return vec2(unpackFloat2x16(bits)); }
 uint encode_pair_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
 uvec2 encode_float16(float x) { return uvec2(encode_pair_float16(x, 0), 0); }
 #else
@@ -67,6 +68,10 @@ uvec2 encode_float16(float x) {
   if (size < kFloat16Rebias + (1 << 23)) bits = uint(roundEven(abs(x) * kFloat16Subnormals));
   if (size > 0x7f800000u) bits = 0x7e00;
   return uvec2(bits | ((floatBitsToUint(x) >> 16) & 0x8000), 0);
+}
+
+vec2 decode_pair_float16(uint bits) {
+  return vec2(decode_float16(uvec2(bits & 0xffff, 0)), decode_float16(uvec2(bits >> 16, 0)));
 }
 
 uint encode_pair_float16(float low, float high) {

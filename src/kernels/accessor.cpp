@@ -25,6 +25,21 @@ bool is_aligned(const Body& body, const Operand& operand, const Axes& axes, int 
   return std::ranges::all_of(operand.lookups, aligned, &Lookup::stride);
 }
 
+// Whether a vector starts at a multiple of `bytes` wherever the leader's is aligned.
+bool is_aligned_with_leader(const Body& body, const Operand& operand, const Axes& axes,
+                            const Accessor& accessor, int bytes) {
+  const Operand& leader = body.operands[*accessor.leader];
+  if (&operand == &leader) return true;
+  if (leader.alignment < accessor.width * size_of(leader.dtype)) return false;
+  if (collapse(body.sizes, operand.strides, axes[accessor.axis]).size() > 1) return false;
+  Operand difference = operand;
+  difference.offset -= leader.offset;
+  for (std::int64_t dim = 0; dim < body.rank(); ++dim) {
+    difference.strides[dim] -= leader.strides[dim];
+  }
+  return is_aligned(body, difference, axes, accessor.axis, bytes);
+}
+
 // Turns operands into words. Operands that split an axis alike share their divisors, which saves
 // words and lets the shader compiler share the divisions.
 class Binder {
@@ -39,7 +54,7 @@ class Binder {
     if (operand.kind == Kind::Result) bound.source.low.value = operand.id;
     if (has_positions(operand)) bind_positions(operand, bound);
     for (const Accessor& accessor : accessors_) {
-      bound.spreads.push_back(spread(body_, operand, axes_, accessor.axis, accessor.width));
+      bound.spreads.push_back(spread(body_, operand, axes_, accessor));
     }
     return bound;
   }
@@ -118,7 +133,10 @@ Hasher& operator<<(Hasher& hasher, const BoundOperand& operand) {
 
 }  // namespace
 
-Spread spread(const Body& body, const Operand& operand, const Axes& axes, int axis, int width) {
+Spread spread(const Body& body, const Operand& operand, const Axes& axes,
+              const Accessor& accessor) {
+  const int axis = accessor.axis;
+  const int width = accessor.width;
   if (width == 1 || !has_positions(operand)) return Spread::Same;
   const Modes modes = collapse(body.sizes, operand.strides, axes[axis]);
   const std::int64_t run = modes.empty() ? 1 : modes[0].size;
@@ -127,21 +145,24 @@ Spread spread(const Body& body, const Operand& operand, const Axes& axes, int ax
   for (const Lookup& lookup : operand.lookups) {
     for_each_argument(lookup.index, [&](int i) {
       const Operand& index = body.operands[i];
-      if (spread(body, index, axes, axis, width) == Spread::Same) return;
+      if (spread(body, index, axes, accessor) == Spread::Same) return;
       const Modes own = collapse(body.sizes, index.strides, axes[axis]);
       index_varies = true;
       index_varies_in_run |= !index.lookups.empty() || own[0].stride != 0 || own[0].size % run != 0;
     });
   }
-  if (index_varies || (modes.size() > 1 && run % width != 0)) {
+  if (index_varies || (modes.size() > 1 && run % (accessor.run > 0 ? accessor.run : width) != 0)) {
     const bool jumps_once = modes.size() > 1 && run >= width && !index_varies_in_run;
     return jumps_once ? Spread::Broken : Spread::Scattered;
   }
   if (modes.empty() || modes[0].stride == 0) return Spread::Same;
   const int bytes = std::min(width * size_of(operand.dtype), kVectorBytes);
-  const bool packed = operand.kind == Kind::Memory && modes[0].stride == 1 && bytes >= 4 &&
-                      is_aligned(body, operand, axes, axis, bytes);
-  return packed ? Spread::Packed : Spread::Strided;
+  if (operand.kind != Kind::Memory || modes[0].stride != 1 || bytes < 4) return Spread::Strided;
+  const bool is_packed = accessor.leader
+                             ? is_aligned_with_leader(body, operand, axes, accessor, bytes)
+                             : accessor.run == 0 && is_aligned(body, operand, axes, axis, bytes);
+  if (is_packed) return Spread::Packed;
+  return size_of(operand.dtype) < 4 ? Spread::Shifted : Spread::Strided;
 }
 
 int natural_width(const Body& body, const Axes& axes, int axis) {
@@ -182,7 +203,7 @@ BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> w
 Hasher& operator<<(Hasher& hasher, const BoundBody& body) {
   hasher << body.axis_count << body.operands.size() << body.values.size();
   for (const Accessor& accessor : body.accessors) {
-    hasher << accessor.name << accessor.axis << accessor.width;
+    hasher << accessor.name << accessor.axis << accessor.width << accessor.leader.value_or(-1);
   }
   for (const BoundOperand& operand : body.operands) hasher << operand;
   for (const BoundOperand& target : body.targets) hasher << target;

@@ -2,7 +2,8 @@
 //
 // An accessor handles `width` elements at once, consecutive along one axis. The kernel passes one
 // uint for each axis, and promises that all the elements are in range and that the coordinate on
-// that axis is a multiple of the width. An accessor named x with coordinates c... defines:
+// that axis is a multiple of the width, unless it names a run. An accessor named x with coordinates
+// c... defines:
 //
 //   x_WIDTH
 //   x_Data x_fetch(c...)                       every load, and no arithmetic on what was loaded
@@ -12,10 +13,12 @@
 //   uvec4[] x_pack0(x_Data)                    values[0] of all lanes, as bits of its dtype
 //   void x_store(c..., x_Data, Results[width]) every store; Results[] may be left out if none
 //   void x_write(c..., Results[width])         fetches and stores
+//   uint x_head(c...)                          with a leader: the steps to the next vector's start
 //
 // Results is a struct of the body's results, r0, r1 and so on. Unroll every loop over lanes.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,18 +32,28 @@ struct Accessor {
   std::string_view name;
   int axis = 0;
   int width = 1;
+  // If not 0, a vector may start anywhere, but crosses no multiple of this.
+  std::int64_t run = 0;
+  // With a run, this operand may decide the starts: they are where its address is aligned. It lies
+  // side by side along the whole axis.
+  std::optional<int> leader{};
 };
 
 // How the elements of one vector lie in an operand.
 enum class Spread : std::uint8_t {
   Same,       // at one place
   Packed,     // side by side and aligned, so that wide loads and stores reach them
+  Shifted,    // side by side and narrow, so that loads take the whole words around them
   Strided,    // at equal steps
   Broken,     // at equal steps, but for one jump where a run ends
   Scattered,  // anywhere
 };
 
-Spread spread(const Body& body, const Operand& operand, const Axes& axes, int axis, int width);
+Spread spread(const Body& body, const Operand& operand, const Axes& axes, const Accessor& accessor);
+inline Spread spread(const Body& body, const Operand& operand, const Axes& axes, int axis,
+                     int width) {
+  return spread(body, operand, axes, {.axis = axis, .width = width});
+}
 
 // The width at which the body's widest elements that vary along an axis fill kVectorBytes.
 int natural_width(const Body& body, const Axes& axes, int axis);

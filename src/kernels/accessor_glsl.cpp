@@ -22,6 +22,7 @@ class AccessorWriter {
     write_data();
     for (const BoundOperand& operand : body_.operands) write_position(operand, "at");
     for (const BoundOperand& target : body_.targets) write_position(target, "to");
+    if (accessor_.leader) write_head(operand(*accessor_.leader));
     write_fetch();
     for (int i = 0; i < std::ssize(body_.values); ++i) write_value(i);
     if (!body_.stored.empty()) write_store();
@@ -41,6 +42,7 @@ class AccessorWriter {
   Spread spread(const BoundOperand& operand) const { return operand.spreads[which_]; }
   static int bits(DType dtype) { return 8 * size_of(dtype); }
   int chunks(DType dtype) const { return ceil_div(width() * size_of(dtype), kVectorBytes); }
+  int words(DType dtype) const { return width() * size_of(dtype) / 4; }
   int chunk_bits(DType dtype) const { return std::min(width() * bits(dtype), 8 * kVectorBytes); }
   std::string each_lane() const {
     return fmt::format("[[unroll]] for (int lane = 0; lane < {}; ++lane)", width());
@@ -76,11 +78,29 @@ class AccessorWriter {
     return fmt::to_string(fmt::join(names, ", "));
   }
 
+  bool is_in_words(const BoundOperand& operand) const {
+    return spread(operand) == Spread::Packed || spread(operand) == Spread::Shifted;
+  }
+
+  // One word of such a vector, given x_Data d.
+  std::string word_bits(const BoundOperand& operand, std::string_view word) const {
+    if (spread(operand) == Spread::Packed) {
+      return fmt::format("d.o{0}[{1} / 4][{1} % 4]", operand.index, word);
+    }
+    return fmt::format("funnel(d.o{0}[{1}], d.o{0}[{1} + 1], d.shift{0})", operand.index, word);
+  }
+
   // The bits of one element, given x_Data d.
   std::string element_bits(const BoundOperand& operand, std::string_view lane) const {
     if (!is_fetched(operand)) return fmt::to_string(operand.source);
     if (spread(operand) == Spread::Same) return fmt::format("d.o{}", operand.index);
-    if (spread(operand) != Spread::Packed) return fmt::format("d.o{}[{}]", operand.index, lane);
+    if (!is_in_words(operand)) return fmt::format("d.o{}[{}]", operand.index, lane);
+    if (spread(operand) == Spread::Shifted) {
+      const int per_word = 4 / size_of(operand.dtype);
+      return fmt::format("field{}(uvec4({}), {} % {})", bits(operand.dtype),
+                         word_bits(operand, fmt::format("{} / {}", lane, per_word)), lane,
+                         per_word);
+    }
     return fmt::format("field{0}(d.o{1}[{2} / {3}], {2} % {3})", bits(operand.dtype), operand.index,
                        lane, kVectorBytes / size_of(operand.dtype));
   }
@@ -89,6 +109,9 @@ class AccessorWriter {
     const auto argument = [&](int index) {
       const BoundOperand& source = operand(index);
       if (source.kind == Kind::Result) return fmt::format("r.r{}", source.source.low.value);
+      if (source.dtype == DType::Float16 && is_in_words(source)) {
+        return fmt::format("decode_pair_float16({})[lane % 2]", word_bits(source, "lane / 2"));
+      }
       return fmt::format("decode_{}({})", source.dtype, element_bits(source, "lane"));
     };
     const std::string_view type = glsl_type(expr.dtype());
@@ -106,6 +129,8 @@ class AccessorWriter {
         line("  uvec2 o{};", operand.index);
       } else if (spread(operand) == Spread::Packed) {
         line("  uvec4 o{}[{}];", operand.index, chunks(operand.dtype));
+      } else if (spread(operand) == Spread::Shifted) {
+        line("  uint o{0}[{1}], shift{0};", operand.index, words(operand.dtype) + 1);
       } else {
         line("  uvec2 o{}[{}];", operand.index, width());
       }
@@ -155,7 +180,7 @@ class AccessorWriter {
     std::string first = position(operand, role);
     if (spread(operand) == Spread::Same) return first;
     const auto& [run, stride] = operand.steps[accessor_.axis][0];
-    if (spread(operand) == Spread::Strided) return fmt::format("{} + lane * {}", first, stride);
+    if (spread(operand) != Spread::Broken) return fmt::format("{} + lane * {}", first, stride);
     return fmt::format("broken_run({}, {}, {}, left_in_run(c{}, {}), lane, {})", first,
                        position(operand, role, fmt::to_string(width() - 1)), stride, accessor_.axis,
                        run, width());
@@ -174,6 +199,24 @@ class AccessorWriter {
     return address(operand, fmt::format("at + {}", chunk * kVectorBytes / size_of(operand.dtype)));
   }
 
+  void write_head(const BoundOperand& leader) {
+    line("uint @_head({}) {{ return -({}.x / {}) % {}; }}", coordinates("uint "),
+         address(leader, position(leader, "at")), size_of(leader.dtype), width());
+  }
+
+  // The last word is the one that holds the last element, so no load leaves the tensor's words.
+  void write_shifted_loads(const BoundOperand& operand) {
+    const int count = words(operand.dtype);
+    const std::string first = address(operand, "at");
+    line("  at = {};\n  d.shift{} = shift_in_word({});", position(operand, "at"), operand.index,
+         first);
+    for (int word = 0; word < count; ++word) {
+      line("  d.o{0}[{1}] = load_word_around({2}, {1});", operand.index, word, first);
+    }
+    line("  d.o{}[{}] = load_word_around(element({}, {}, {}), 0);", operand.index, count, first,
+         width() - 1, size_of(operand.dtype));
+  }
+
   void write_fetch() {
     line("@_Data @_fetch({}) {{\n  @_Data d;\n  uint at;", coordinates("uint "));
     for (const BoundOperand& operand : body_.operands) {
@@ -186,6 +229,8 @@ class AccessorWriter {
           line("  d.o{}[{}] = load_chunk{}({});", operand.index, chunk, chunk_bits(operand.dtype),
                chunk_address(operand, chunk));
         }
+      } else if (spread(operand) == Spread::Shifted) {
+        write_shifted_loads(operand);
       } else {
         line("  {} d.o{}[lane] = {};", each_lane(), operand.index,
              load(operand, lane_position(operand, "at")));
@@ -206,9 +251,7 @@ class AccessorWriter {
     const int first = word * 4 / size_of(dtype);
     if (first >= width()) return "0";
     const BoundOperand* source = copied(expr);
-    if (source != nullptr && spread(*source) == Spread::Packed) {
-      return fmt::format("d.o{}[{}][{}]", source->index, word / 4, word % 4);
-    }
+    if (source != nullptr && is_in_words(*source)) return word_bits(*source, fmt::to_string(word));
     if (source == nullptr && is_floating(dtype) && size_of(dtype) == 2 && width() > 1) {
       return fmt::format("encode_pair_{0}(@_{1}(d, {2}, r[{2}]), @_{1}(d, {3}, r[{3}]))", dtype,
                          name, first, first + 1);

@@ -17,10 +17,24 @@ uvec2 element(uvec2 base, uint index, uint size) {
 #endif
 }
 
-// Part of a word. Buffers are whole words, so the word is always there.
+// The word that holds an address, or a later one. Buffers are whole words, so it is always there.
+uint load_word_around(uvec2 address, uint later) {
+  return Bits32(element(uvec2(address.x & ~3u, address.y), later, 4)).bits;
+}
+
+uint shift_in_word(uvec2 address) { return address.x * 8u & 31u; }
+
+// The word that starts `shift` bits into `low`.
+uint funnel(uint low, uint high, uint shift) {
+#if HAS_INT64
+  return uint(packUint2x32(uvec2(low, high)) >> shift);
+#else
+  return low >> shift | high << 1 << (31u - shift);
+#endif
+}
+
 uvec2 load_part(uvec2 address, int bits) {
-  const uint word = Bits32(uvec2(address.x & ~3u, address.y)).bits;
-  return uvec2(bitfieldExtract(word, int(address.x & 3u) * 8, bits), 0);
+  return uvec2(bitfieldExtract(load_word_around(address, 0), int(shift_in_word(address)), bits), 0);
 }
 
 // Atomic, since other threads may be storing the rest of the word.
