@@ -32,10 +32,20 @@ class Rows {
     return store(term / reduce(Reduction::Sum, term), false);
   }
 
+  Rows& variance() {
+    const Expr count = argument({.kind = Operand::Kind::Number,
+                                 .dtype = DType::Float32,
+                                 .strides = Strides(body_.rank(), 0),
+                                 .number = body_.sizes[dim_]});
+    const Expr deviation = x_ - reduce(Reduction::Sum, x_) / count;
+    const Expr excess = reduce(Reduction::Sum, deviation);
+    return store(reduce(Reduction::Sum, deviation * deviation) - excess * excess / count, true);
+  }
+
   Rows& range() { return store(reduce(Reduction::Max, x_) - reduce(Reduction::Min, x_), true); }
 
   rows::Program program() const { return rows::Program::from(body_, reductions_); }
-  Tiling tiling() const { return rows::choose_tiling(program(), launches_.capabilities); }
+  Tiling tiling() const { return rows::choose_tiling(program(), launches_); }
 
   std::vector<Launch> launches() {
     plan_rows(launches_, body_, reductions_);
@@ -87,9 +97,10 @@ TEST(Rows, ThreadsFollowMemory) {
   EXPECT_GE(across.spacing * across.width * 4, 64);
 }
 
-TEST(Rows, VectorsNeedAlignedRows) {
+TEST(Rows, MisalignedWordsTakeVectorsOnlyToAlignLongStores) {
   EXPECT_EQ(Rows(kServer, {4096, 128}, 1).sum().tiling().width, 4);
-  EXPECT_EQ(Rows(kServer, {4096, 129}, 1).sum().tiling().width, 1);
+  EXPECT_EQ(Rows(kServer, {4096, 9001}, 1).sum().tiling().width, 1);
+  EXPECT_EQ(Rows(kServer, {4096, 9001}, 1).softmax().tiling().fit, Tiling::Fit::Peeled);
 }
 
 TEST(Rows, ShortRowsShareASubgroup) {
@@ -112,6 +123,14 @@ TEST(Rows, FewLongRowsAreSplitToFillTheDevice) {
     EXPECT_EQ(Rows(kServer, sizes, dim).softmax().launches().size(), 3);
   }
   EXPECT_EQ(Rows(kServer, {4096, 4096}, 1).softmax().launches().size(), 1);
+}
+
+TEST(Rows, AVarianceReadsSplitRowsOnce) {
+  EXPECT_EQ(Rows(kServer, {1 << 20, 64}, 0).variance().launches().size(), 2);
+}
+
+TEST(Rows, LargeTeamsSpareShortColumnsASplit) {
+  EXPECT_EQ(Rows(kServer, {4096, 768}, 0).sum().launches().size(), 1);
 }
 
 TEST(Rows, EveryTilingFitsItsDeviceAndBoundsAThreadsWork) {

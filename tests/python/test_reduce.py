@@ -91,6 +91,26 @@ def test_mean_under_each_tiling(shape, dim):
     check(torch.mean, Draw(0).values(shape) + 1, dim, in_float64=True)
 
 
+# Large enough, even on a big GPU, for runs that are not aligned to take vectors.
+MISALIGNED = {
+    "short rows": ((17_001, 129), 1),
+    "split rows": ((3, 730_001), 1),
+    "middle dim": ((570, 30, 129), 1),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.int8])
+@pytest.mark.parametrize(("shape", "dim"), MISALIGNED.values(), ids=MISALIGNED)
+def test_misaligned_runs_count_each_element_once(shape, dim, dtype):
+    flat = Draw(0).values([math.prod(shape) + 3]).mul(3).round().to(dtype)
+
+    def reduce(flat):
+        x = flat[3:].view(shape)
+        return x.sum(dim, dtype=torch.int32), x.argmax(dim)
+
+    check(reduce, flat, scale=0)
+
+
 @tilings
 def test_ties_and_nan_go_to_the_first_index(shape, dim):
     x = Draw(0).values(shape).round()
@@ -102,6 +122,20 @@ def test_ties_and_nan_go_to_the_first_index(shape, dim):
 def test_variance_survives_a_large_mean(name):
     shape, dim = TILINGS[name]
     check(torch.var_mean, Draw(0).values(shape) + 300, dim, in_float64=True)
+
+
+def test_variance_of_split_rows_with_extreme_values():
+    x = Draw(0).values([5, 200_001])
+    x[0, 0] = 1e6
+    x[1, :4096] += 1e4
+    x[2, -1] = NAN
+    x[3] *= 1e25
+    x[4, 1] = INF
+    check(lambda x: torch.var_mean(x[:3], 1), x, in_float64=True)
+    variance, mean = torch.var_mean(x[3:].to(DEVICE), 1)
+    assert variance[0].item() == INF
+    assert variance[1].isnan().item()
+    assert mean[1].item() == INF
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int32, torch.int64, torch.float64])

@@ -63,42 +63,43 @@ Partial merge(int kind, Partial a, Partial b) {
   return merge_sum_exp(a, b);
 }
 
-// Leaves every thread of a team with the team's partial results, in an order fixed by the tiling.
-void combine(int kind, inout Partial partials[rows_WIDTH]) {
-  const bool tagged = kind >= kind_argmax;
-  const uint span = spacing << team_bits;
-  uint distance = spacing;
-
+// Merges the partial results of threads that are `distance` apart in a subgroup.
+void merge_neighbours(int kind, inout Partial partials[rows_WIDTH], uint distance) {
 #if HAS_SUBGROUPS
-  for (; distance < min(span, SUBGROUP_SIZE); distance *= 2) {
-    [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-      uvec2 bits = to_bits(partials[lane].value);
-      bits.x = subgroupShuffleXor(bits.x, distance);
-      if (value_words == 2) bits.y = subgroupShuffleXor(bits.y, distance);
-      const uint tag = tagged ? subgroupShuffleXor(partials[lane].tag, distance) : 0;
-      partials[lane] = merge(kind, partials[lane], Partial(from_bits(bits), tag));
-    }
+  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
+    uvec2 bits = to_bits(partials[lane].value);
+    bits.x = subgroupShuffleXor(bits.x, distance);
+    if (value_words == 2) bits.y = subgroupShuffleXor(bits.y, distance);
+    const uint tag = is_tagged(kind) ? subgroupShuffleXor(partials[lane].tag, distance) : 0;
+    partials[lane] = merge(kind, partials[lane], Partial(from_bits(bits), tag));
   }
 #endif
+}
 
-  for (; distance < span; distance *= kBoardRadix) {
-    barrier();
-    [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-      post(lane, uvec3(to_bits(partials[lane].value), partials[lane].tag), value_words, tagged);
+// Merges those of up to kBoardRadix threads of a team, `distance` apart in the workgroup.
+void merge_on_board(int kind, inout Partial partials[rows_WIDTH], uint distance) {
+  const bool tagged = is_tagged(kind);
+  barrier();
+  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
+    post(lane, uvec3(to_bits(partials[lane].value), partials[lane].tag), value_words, tagged);
+  }
+  barrier();
+  const uint reach = min(spacing << team_bits, distance * kBoardRadix);
+  const uint first = gl_LocalInvocationIndex & ~(reach - distance);
+  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
+    // All loads come first, and then a tree of merges, so that few wait for one another.
+    Partial tree[kBoardRadix];
+    [[unroll]] for (uint i = 0; i < kBoardRadix; ++i) {
+      const uvec3 bits = posted(lane, first + (i * distance & (reach - 1)), value_words, tagged);
+      tree[i] = Partial(from_bits(bits.xy), bits.z);
     }
-    barrier();
-    const uint reach = min(span, distance * kBoardRadix);
-    const uint first = gl_LocalInvocationIndex & ~(reach - distance);
-    [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-      const uvec3 bits = posted(lane, first, value_words, tagged);
-      partials[lane] = Partial(from_bits(bits.xy), bits.z);
-    }
-    for (uint offset = distance; offset < reach; offset += distance) {
-      [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-        const uvec3 bits = posted(lane, first + offset, value_words, tagged);
-        partials[lane] = merge(kind, partials[lane], Partial(from_bits(bits.xy), bits.z));
+    [[unroll]] for (uint level = 0; level < kBoardLevels; ++level) {
+      [[unroll]] for (uint i = 0; i < kBoardRadix; i += 2 << level) {
+        const Partial merged = merge(kind, tree[i], tree[i + (1 << level)]);
+        tree[i] = choose(distance << level < reach, merged, tree[i]);
       }
     }
+    partials[lane] = tree[0];
   }
 }
 

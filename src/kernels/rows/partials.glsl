@@ -4,6 +4,11 @@
 const int kind_sum = 0, kind_product = 1, kind_max = 2, kind_min = 3;
 const int kind_argmax = 4, kind_argmin = 5, kind_sum_exp = 6;
 
+bool is_tagged(int kind) { return kind >= kind_argmax; }
+
+// Whether an element may be folded twice.
+bool is_idempotent(int kind) { return kind >= kind_max && kind <= kind_argmin; }
+
 // A tag that changes no result.
 uint empty_tag(int kind) { return kind == kind_argmax || kind == kind_argmin ? ~0u : 0u; }
 
@@ -11,7 +16,8 @@ uint tag_bits(int tag) { return uint(tag); }
 uint tag_bits(float tag) { return floatBitsToUint(tag); }
 
 // How many threads' partial results are combined between two barriers.
-const uint kBoardRadix = 8;
+const uint kBoardLevels = 3;
+const uint kBoardRadix = 1 << kBoardLevels;
 
 // A partial result is the value's one or two words, and then the tag if it has one.
 shared uint board[PARTIAL_WORDS][rows_WIDTH][THREADS];

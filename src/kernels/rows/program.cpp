@@ -63,7 +63,35 @@ Program Program::from(const Body& body, const std::vector<Reduction>& reductions
   return program;
 }
 
-int Program::passes() const { return std::ranges::max(folds, {}, &Fold::pass).pass + 1; }
+int Program::passes() const {
+  return folds.empty() ? 0 : std::ranges::max(folds, {}, &Fold::pass).pass + 1;
+}
+
+bool Program::rereads() const {
+  return passes() - (samples ? 1 : 0) + (element_stores().empty() ? 0 : 1) > 1;
+}
+
+std::optional<Moments> Program::moments() const {
+  const auto is_sum = [](const Fold& fold) { return fold.kind == Kind::Sum; };
+  if (folds.size() != 3 || !std::ranges::all_of(folds, is_sum)) return std::nullopt;
+  const Expr& x = folds[0].value;
+  const auto total = std::ranges::find_if(body.operands, [&](const Operand& operand) {
+    return operand.kind == Operand::Kind::Result && operand.id == folds[0].result;
+  });
+  if (total == body.operands.end() || !is_floating(x.dtype())) return std::nullopt;
+  const Expr sum = Expr::argument(static_cast<int>(total - body.operands.begin()), x.dtype());
+  for (int i = 0; i < std::ssize(body.operands); ++i) {
+    const Operand& count = body.operands[i];
+    if (count.kind != Operand::Kind::Number || count.dtype != x.dtype()) continue;
+    const Expr centre = sum / Expr::argument(i, x.dtype());
+    const Expr deviation = x - centre;
+    if (folds[1].value.hash() == deviation.hash() &&
+        folds[2].value.hash() == (deviation * deviation).hash()) {
+      return Moments{x, centre};
+    }
+  }
+  return std::nullopt;
+}
 
 int Program::partial_words() const {
   int words = 1;
@@ -98,6 +126,14 @@ Expr Program::add_result(DType dtype) {
   const auto id = static_cast<int>(body.results.size());
   body.results.push_back(dtype);
   return add_operand({Operand::Kind::Result, dtype, id, Strides(body.rank(), 0)});
+}
+
+Expr Program::add_sum(const Expr& value, int pass) {
+  folds.push_back({.kind = Kind::Sum,
+                   .result = static_cast<int>(body.results.size()),
+                   .value = value,
+                   .pass = pass});
+  return add_result(value.dtype());
 }
 
 void Program::keep_values() {

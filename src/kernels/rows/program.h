@@ -37,9 +37,17 @@ struct Fold {
   Scalar initial_value() const;
 };
 
+// The folds of a variance: the sum of x, and then those of x - centre and of its square.
+struct Moments {
+  Expr x;
+  Expr centre;  // the first sum over a number
+};
+
 struct Program {
   Body body;  // with no values
   std::vector<Fold> folds;
+  // Whether the first pass only takes a sample: the first round of each part of a row.
+  bool samples = false;
 
   static Program from(const Body& body, const std::vector<Reduction>& reductions);
 
@@ -52,11 +60,15 @@ struct Program {
   // What happens to each element: the value and the tag of each fold in turn, and the stores.
   Body elements() const;
   // Whether some element is needed again after the first pass.
-  bool rereads() const { return passes() > 1 || !element_stores().empty(); }
+  bool rereads() const;
+  // The program's moments, if it has no other folds.
+  std::optional<Moments> moments() const;
 
   // These add an operand, and give its argument.
   Expr add_operand(Operand operand);
   Expr add_result(DType dtype);
+  // The same for the result of a new fold.
+  Expr add_sum(const Expr& value, int pass);
 
   // For rows that stay in registers: later passes take an element's value from the fold that
   // computed it, so that a softmax takes each exponential once.

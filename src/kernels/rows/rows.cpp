@@ -1,5 +1,6 @@
 #include "kernels/rows/rows.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <iterator>
@@ -34,27 +35,39 @@ void define_folds(Shader& shader, const Program& program) {
     fmt::format_to(std::back_inserter(folds), "X({}, {}, {}, {}, {}, value{}, value{}) ",
                    fold.result, fold.pass, dtype, kKindNames[static_cast<int>(fold.kind)],
                    glsl_constant(fold.initial_value(), dtype), 2 * k, 2 * k + 1);
-    if (fold.kept) kept += fmt::format("X({}, {}, value{}) ", *fold.kept, fold.pass, 2 * k);
+    if (fold.kept) kept += fmt::format("X({}, {}, {}) ", *fold.kept, fold.pass, fold.result);
     ++k;
   }
   shader.define("EACH_FOLD(X)", std::move(folds));
   shader.define("EACH_KEPT(X)", std::move(kept));
+  shader.define("SAMPLES", program.samples);
   shader.define("PARTIAL_WORDS", program.partial_words());
   shader.define("WRITE_PASSES(X)", calls_up_to(program.passes()));
+}
+
+void define_fit(Shader& shader, const Tiling& tiling) {
+  shader.define("EDGE_STEPS", tiling.edge_steps);
+  shader.define("OVERLAPS", tiling.fit == Tiling::Fit::Overlapped);
+  if (tiling.fit == Tiling::Fit::Peeled) shader.size("edge_count", tiling.edges);
+  if (tiling.fit != Tiling::Fit::Overlapped) return;
+  shader.size("run_length", tiling.run);
+  shader.divisor("run_vectors", ceil_div(tiling.run, tiling.width));
 }
 
 void launch(Launches& launches, const Program& program, const Tiling& tiling) {
   const Body elements = program.elements();
   Body rows = program.body;
   rows.stores = program.row_stores();
-  const std::int64_t columns = elements.extent(tiling.columns);
+  const std::int64_t columns = elements.extent(tiling.columns) - tiling.edges;
   const std::int64_t stride = std::int64_t{tiling.team} * tiling.column_width();
-  check_addressable(columns + tiling.parts * tiling.steps * stride);
+  check_addressable(columns + tiling.edges + tiling.parts * tiling.steps * stride);
 
   Shader shader(launches, "kernels/rows/rows.glsl", tiling.threads);
-  shader.accessors(elements, {tiling.rows, tiling.columns},
-                   {{"elements", tiling.across ? 0 : 1, tiling.width}});
-  shader.accessors(rows, {tiling.rows, rows.dims_of({kPart})}, {{"rows", 0, tiling.row_width()}});
+  std::vector accessors{tiling.accessor("elements")};
+  if (tiling.fit == Tiling::Fit::Peeled) accessors.push_back({"edge"});
+  shader.accessors(elements, {tiling.rows, tiling.columns}, std::move(accessors));
+  shader.accessors(rows, {tiling.rows, rows.dims_of({kPart})}, {tiling.accessor("rows", true)});
+  define_fit(shader, tiling);
   define_folds(shader, program);
   shader.define("STEPS", tiling.steps);
   shader.define("WHOLE_STEPS", tiling.whole_steps);
@@ -99,68 +112,133 @@ void drop_columns(Body& body) {
 
 void plan_program(Launches& launches, Program program);
 
-// Folds the parts of each row into scratch memory, and then folds that. The program has one pass
-// and no stores to elements.
-void plan_split(Launches& launches, Program program, const Tiling& tiling) {
-  append_dim(program.body, tiling.parts, kPart);
-  Program parts = program;
-  parts.body.stores.clear();
-  Dims dims = tiling.rows;
-  dims.insert(tiling.across ? dims.begin() : dims.end(), program.body.rank() - 1);
-  const auto pass_on = [&](const Expr& partial) {
-    const Operand array = scratch_over(launches, parts.body, dims, partial.dtype());
-    parts.body.stores.push_back({array, partial});
-    return program.add_operand(array);
-  };
+// Two programs: one folds the parts of each row into scratch memory, and the other folds that.
+class Split {
+ public:
+  // `tiling` is that of `parts`. Neither program stores to elements.
+  Split(Launches& launches, Program parts, Program whole, const Tiling& tiling)
+      : parts(std::move(parts)), whole(std::move(whole)), launches_(launches), tiling_(tiling) {
+    this->parts.body.stores.clear();
+    append_dim(this->parts.body, tiling.parts, kPart);
+    append_dim(this->whole.body, tiling.parts, kPart);
+  }
 
-  for (Fold& fold : program.folds) {
+  // Makes a result of each part an element of the whole.
+  Expr pass_on(const Expr& partial) {
+    Dims dims = tiling_.rows;
+    dims.insert(tiling_.across ? dims.begin() : dims.end(), parts.body.rank() - 1);
+    const Operand array = scratch_over(launches_, parts.body, dims, partial.dtype());
+    parts.body.stores.push_back({array, partial});
+    return whole.add_operand(array);
+  }
+
+  void plan() && {
+    launch(launches_, parts, tiling_);
+    drop_columns(whole.body);
+    whole.body.origins.back() = kColumn;
+    plan_program(launches_, std::move(whole));
+  }
+
+  Program parts;
+  Program whole;
+
+ private:
+  Launches& launches_;
+  const Tiling& tiling_;
+};
+
+// For a program with one pass.
+void plan_split(Launches& launches, const Program& program, const Tiling& tiling) {
+  Split split(launches, program, program, tiling);
+  for (Fold& fold : split.whole.folds) {
+    Program& parts = split.parts;
     Expr value = result_of(parts, fold);
     if (const std::optional<Fold::Kind> partner = fold.partner()) {
-      fold.tag = pass_on(cast(value, fold.tag.dtype()));
+      fold.tag = split.pass_on(cast(value, fold.tag.dtype()));
       parts.folds.push_back({*partner, static_cast<int>(parts.body.results.size()), fold.value});
       value = parts.add_result(fold.value.dtype());
     }
-    fold.value = pass_on(value);
+    fold.value = split.pass_on(value);
   }
-  launch(launches, parts, tiling);
+  std::move(split).plan();
+}
 
-  drop_columns(program.body);
-  program.body.origins.back() = kColumn;
-  plan_program(launches, std::move(program));
+Expr is_finite(const Expr& x) { return ~(isinf(x) | isnan(x)); }
+
+// Reads the rows once. Each part sums deviations from the mean of a sample of itself, and the whole
+// moves those sums to its own centre. The mean of a k-th of a part is within sqrt(k) deviations of
+// the part's, so cancellation costs log2(k) bits at the very worst.
+void plan_moments(Launches& launches, const Program& program, const Moments& moments) {
+  Program parts{program.body, {}, true};
+  parts.body.stores.clear();
+  const Expr one = Expr::constant(1, moments.x.dtype());
+  const Expr sample = parts.add_sum(moments.x, 0);
+  const Expr mean = sample / parts.add_sum(one, 0);
+  const Expr pivot = where(is_finite(mean), mean, 0);
+  const Expr deviation = moments.x - pivot;
+  const std::array partials{pivot, parts.add_sum(one, 1), parts.add_sum(deviation, 1),
+                            parts.add_sum(deviation * deviation, 1)};
+
+  const Tiling tiling = choose_tiling(parts, launches);
+  Split split(launches, std::move(parts), program, tiling);
+  std::array<Expr, partials.size()> passed;
+  std::ranges::transform(partials, passed.begin(), [&](const Expr& x) { return split.pass_on(x); });
+  const auto& [origin, count, excess, squares] = passed;
+  const Expr offset = origin - moments.centre;
+  std::vector<Fold>& folds = split.whole.folds;
+  folds[0].value = excess + count * origin;
+  folds[1].value = excess + count * offset;
+  folds[2].value = where(isinf(squares) & is_finite(offset), squares,
+                         squares + offset * (excess + folds[1].value));
+  std::move(split).plan();
+}
+
+// Takes the folds of the first passes out of a program, which then reads their results from memory.
+Program take_stage(Launches& launches, Program& program, int passes, const Dims& rows) {
+  Program stage{program.body, {}};
+  stage.body.stores = passes == program.passes() ? program.row_stores() : std::vector<Store>();
+  for (Fold& fold : std::exchange(program.folds, {})) {
+    if (fold.pass >= passes) {
+      fold.pass -= passes;
+      program.folds.push_back(std::move(fold));
+      continue;
+    }
+    const Expr result = result_of(stage, fold);
+    const Operand array = scratch_over(launches, stage.body, rows, result.dtype());
+    stage.body.stores.push_back({array, result});
+    for (Operand& operand : program.body.operands) {
+      if (operand.kind == Operand::Kind::Result && operand.id == fold.result) operand = array;
+    }
+    stage.folds.push_back(std::move(fold));
+  }
+  return stage;
 }
 
 // Gives each pass its own launches, with the results in memory between them.
-void plan_staged(Launches& launches, Program program, const Dims& rows) {
-  for (int pass = 0; pass < program.passes(); ++pass) {
-    Program stage{program.body, {}};
-    const bool stores_rows = pass + 1 == program.passes();
-    stage.body.stores = stores_rows ? program.row_stores() : std::vector<Store>();
-    for (Fold fold : program.folds) {
-      if (std::exchange(fold.pass, 0) != pass) continue;
-      const Expr result = result_of(stage, fold);
-      const Operand array = scratch_over(launches, stage.body, rows, result.dtype());
-      stage.body.stores.push_back({array, result});
-      for (Operand& operand : program.body.operands) {
-        if (operand.kind == Operand::Kind::Result && operand.id == fold.result) operand = array;
-      }
-      stage.folds.push_back(std::move(fold));
-    }
-    const Tiling tiling = choose_tiling(stage, launches.capabilities);
-    tiling.parts > 1 ? plan_split(launches, stage, tiling) : launch(launches, stage, tiling);
+void plan_staged(Launches& launches, Program program, const Tiling& tiling) {
+  if (const std::optional<Moments> moments = program.moments()) {
+    plan_moments(launches, take_stage(launches, program, 2, tiling.rows), *moments);
+  }
+  while (!program.folds.empty()) {
+    const Program stage = take_stage(launches, program, 1, tiling.rows);
+    const Tiling own = choose_tiling(stage, launches);
+    own.parts > 1 ? plan_split(launches, stage, own) : launch(launches, stage, own);
   }
 
-  Body map = program.body;
-  map.results.clear();
-  map.stores = program.element_stores();
-  if (!map.stores.empty()) plan_map(launches, map);
+  program.body.results.clear();
+  program.body.stores = program.element_stores();
+  if (program.body.stores.empty()) return;
+  if (!tiling.across) return plan_map(launches, program.body);
+  // A map would load and transform a row's results again for each element.
+  launch(launches, program, choose_tiling(program, launches));
 }
 
 void plan_program(Launches& launches, Program program) {
-  const Tiling tiling = choose_tiling(program, launches.capabilities);
+  const Tiling tiling = choose_tiling(program, launches);
   if (program.rereads()) tiling.held ? program.keep_values() : program.merge_exponential_sums();
   if (tiling.parts == 1) return launch(launches, program, tiling);
-  if (!program.rereads()) return plan_split(launches, std::move(program), tiling);
-  plan_staged(launches, std::move(program), tiling.rows);
+  if (!program.rereads()) return plan_split(launches, program, tiling);
+  plan_staged(launches, std::move(program), tiling);
 }
 
 }  // namespace

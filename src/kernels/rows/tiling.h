@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
-#include "gpu/capabilities.h"
+#include "kernels/accessor.h"
+#include "kernels/launch.h"
 #include "kernels/rows/program.h"
 
 namespace pumice::kernels::rows {
@@ -11,20 +13,32 @@ namespace pumice::kernels::rows {
 // A team of threads shares each row. In one round, a thread loads `steps` vectors from each of
 // `repeats` rows.
 struct Tiling {
+  // How vectors fit the runs of memory.
+  enum class Fit : std::uint8_t {
+    Exact,       // runs are whole, aligned vectors
+    Overlapped,  // across the rows: a run's last vector moves back to end where the run does
+    Peeled,      // along a row: its aligned middle is vectors, and its edges single elements
+  };
+
   // The dims of each axis, in the order of memory.
   Dims rows;
   Dims columns;
 
   // These are compiled into the shader, so each has few values.
   bool across = false;  // whether memory, and so a vector, runs across the rows
+  Fit fit = Fit::Exact;
   int width = 1;
+  int leader = 0;  // the operand whose alignment peels a row
   int steps = 1;
   int whole_steps = 0;  // of a held row, that are known to lie inside it
+  int edge_steps = 0;   // in which a team takes the edges of a peeled row
   int repeats = 1;
   int threads = 1;
   bool held = false;  // whether rows take one round, and so stay in registers between passes
 
   // These are not.
+  std::int64_t run = 0;    // how many elements lie at equal steps in the direction of memory
+  std::int64_t edges = 0;  // elements, at both ends of a peeled row together
   int team = 1;            // a power of two
   int spacing = 1;         // between the threads of a team; those between take neighbouring rows
   std::int64_t tiles = 1;  // groups of rows, each for one workgroup
@@ -32,8 +46,10 @@ struct Tiling {
 
   int row_width() const { return across ? width : 1; }
   int column_width() const { return across ? 1 : width; }
+  // Over the axes {rows, columns}, or with `of_rows` over {rows, parts}.
+  Accessor accessor(std::string_view name, bool of_rows = false) const;
 };
 
-Tiling choose_tiling(const Program& program, const gpu::Capabilities& capabilities);
+Tiling choose_tiling(const Program& program, const Launches& launches);
 
 }  // namespace pumice::kernels::rows
