@@ -1,6 +1,7 @@
 """Copies between any devices, dtypes and strides."""
 
 import itertools
+import math
 
 import pytest
 import torch
@@ -41,6 +42,31 @@ def test_every_dtype_can_be_moved_sliced_and_printed(dtype):
     assert_same_bits(moved[1::3].clone(), host[1::3])
     assert moved[7].item() == host[7].item()
     assert repr(moved[:3]).partition("]")[0] == repr(host[:3]).partition("]")[0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((11, 49, 35), torch.float16),
+        ((3, 255, 27), torch.float32),
+        ((9, 9, 301), torch.uint8),
+        ((2, 301, 35), torch.float16),
+        ((3, 64, 104), torch.float16),
+        ((5, 63, 65), torch.int64),
+    ],
+    ids=str,
+)
+def test_large_transposes(shape, dtype):
+    x = values(dtype, math.prod(shape)).view(shape)
+    assert torch.equal(x.to("vulkan").mT.contiguous().cpu(), x.mT)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16])
+def test_narrow_elements_are_read_at_every_alignment(dtype):
+    x = values(dtype)
+    on_device = x.to("vulkan")
+    for first in range(5):
+        assert torch.equal(on_device[first : first + 192].clone().cpu(), x[first : first + 192])
 
 
 def test_nan_payloads_survive():

@@ -1,6 +1,7 @@
 #include "kernels/map/transpose.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "kernels/shader.h"
@@ -15,6 +16,9 @@ constexpr std::int64_t kLeastRun = 8;
 
 constexpr int kTileBytes = 8192;
 constexpr int kThreads = 256;
+// A tile of lines has this many elements, so that even the longest fill 16 lines.
+constexpr int kLineCells = 4096;
+constexpr std::int64_t kLongestLine = 256;
 
 enum Axis : std::uint8_t { Batch, Stored, Loaded };
 
@@ -69,17 +73,50 @@ std::int64_t tile_length(std::int64_t area, std::int64_t stored, std::int64_t lo
   return covered(other) * 8 < covered(64) * 7 ? other : 64;
 }
 
-void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
-  const Operand& source = body.operands[index];
-  const Body reader = Body::reading(body.sizes, source);
-  Body writer = body;
-  writer.operands[index] = {Operand::Kind::Result, source.dtype, 0, Strides(body.rank(), 0)};
-  writer.results = {source.dtype};
+// The target's other dims, if the stored axis makes lines that suit lines.glsl.
+std::optional<Dims> short_lines(const Body& reader, const Body& writer, const Axes& axes) {
+  const Operand& target = writer.stores[0].target;
+  const std::int64_t length = writer.extent(axes[Stored]);
+  Dims lines = writer.layout(target).order();
+  const auto is_outside = [&](std::int64_t dim) {
+    return writer.sizes[dim] == 1 || std::ranges::count(axes[Stored], dim) > 0;
+  };
+  lines.erase(std::ranges::remove_if(lines, is_outside).begin(), lines.end());
+  const bool suits = length <= kLongestLine && length % natural_width(writer, axes, Stored) != 0 &&
+                     size_of(reader.operands[0].dtype) <= 4 && lines.back() == axes[Loaded].back();
+  return suits ? std::optional(lines) : std::nullopt;
+}
 
+void plan_lines(Launches& launches, const Body& reader, const Body& writer, const Dims& lines,
+                const Dims& stored) {
+  const std::int64_t length = writer.extent(stored);
+  const std::int64_t count = writer.extent(lines);
+  const auto room = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(length)));
+  const int threads = std::min(kThreads, launches.capabilities.max_threads);
+  const std::int64_t cells = std::min(kLineCells, launches.capabilities.shared_bytes / 4);
+  const std::int64_t tile_lines = std::min<std::int64_t>(cells / room, threads);
+  Dims flat = lines;
+  flat.insert(flat.end(), stored.begin(), stored.end());
+  const auto width = static_cast<int>(
+      std::min<std::int64_t>(natural_width(writer, {flat}, 0), tile_lines * room / threads));
+
+  Shader shader(launches, "kernels/map/lines.glsl", threads);
+  shader.accessors(reader, {lines, stored}, {{"source"}});
+  shader.accessors(writer, {flat}, {{"wide", 0, width}, {"single"}});
+  shader.define("DECODE", fmt::format("decode_{}", reader.operands[0].dtype));
+  shader.define("TILE_LINES", tile_lines);
+  shader.define("CELLS", tile_lines * room);
+  shader.size("line_length", length);
+  shader.size("line_count", count);
+  shader.launch(ceil_div(count, tile_lines));
+}
+
+void plan_tiles(Launches& launches, const Body& reader, const Body& writer, const Axes& axes) {
+  const Operand& source = reader.operands[0];
   const int size = size_of(source.dtype);
   const std::int64_t area = kTileBytes / size;
-  const std::int64_t stored = body.extent(axes[Stored]);
-  const std::int64_t loaded = body.extent(axes[Loaded]);
+  const std::int64_t stored = writer.extent(axes[Stored]);
+  const std::int64_t loaded = writer.extent(axes[Loaded]);
   const std::int64_t tile_stored = tile_length(area, stored, loaded);
   const std::int64_t tile_loaded = area / tile_stored;
   const int threads = std::min(kThreads, launches.capabilities.max_threads);
@@ -90,8 +127,9 @@ void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
   shader.accessors(
       reader, axes,
       {{"source", Loaded, std::min(most_loaded, width_along(reader, source, axes, Loaded))}});
-  shader.accessors(writer, axes,
-                   {{"target", Stored, width_along(writer, body.stores[0].target, axes, Stored)}});
+  shader.accessors(
+      writer, axes,
+      {{"target", Stored, width_along(writer, writer.stores[0].target, axes, Stored)}});
   shader.define("BITS", 8 * size);
   shader.define("PER_CELL", std::max(4 / size, 1));
   shader.define("FIELD", fmt::format("field{}", 8 * size));
@@ -102,8 +140,20 @@ void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
   shader.size("loaded_size", loaded);
   shader.divisor("stored_tiles", ceil_div(stored, tile_stored));
   shader.divisor("loaded_tiles", ceil_div(loaded, tile_loaded));
-  shader.launch(body.extent(axes[Batch]) * ceil_div(stored, tile_stored) *
+  shader.launch(writer.extent(axes[Batch]) * ceil_div(stored, tile_stored) *
                 ceil_div(loaded, tile_loaded));
+}
+
+// The kernel loads operand `index`, and hands it to the rest of the body as a result.
+void plan(Launches& launches, const Body& body, int index, const Axes& axes) {
+  const Operand& source = body.operands[index];
+  const Body reader = Body::reading(body.sizes, source);
+  Body writer = body;
+  writer.operands[index] = {Operand::Kind::Result, source.dtype, 0, Strides(body.rank(), 0)};
+  writer.results = {source.dtype};
+  const std::optional<Dims> lines = short_lines(reader, writer, axes);
+  lines ? plan_lines(launches, reader, writer, *lines, axes[Stored])
+        : plan_tiles(launches, reader, writer, axes);
 }
 
 }  // namespace
