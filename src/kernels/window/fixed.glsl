@@ -14,11 +14,15 @@ const int kLead = (kLoadStep - padding_z % kLoadStep) % kLoadStep;
 const int kLoads = (kLead + (LANES - 1) * stride_z + extent_z + kLoadStep - 1) / kLoadStep;
 #endif
 
+// Whether a load from the padding only repeats a tap of its window, which changes no maximum.
+const bool kRepeatsTaps =
+    SKIPS_NAN * CHANNELS_LAST != 0 && dilation_x * dilation_y * dilation_z == 1;
+
 // Gives each lane its taps among the elements of load `load` of a row, which starts at `place`.
 void take_load(inout Pooled pooled[LANES], source_Data data, int load, uint place, bool inside) {
   [[unroll]] for (int i = 0; i < source_WIDTH; ++i) {
     const T loaded = source_value0(data, i);
-    const T value = inside ? loaded : IDENTITY;
+    const T value = inside || kRepeatsTaps ? loaded : IDENTITY;
 #if CHANNELS_LAST
     take(pooled[i], value, place);
 #else

@@ -53,18 +53,30 @@ uint place_of(uvec3 at) { return (at.x * input_y + at.y) * input_z + at.z; }
 struct Pooled {
   T value;
   uint place;
+#if SKIPS_NAN
+  T sizes;  // the sum of the values' sizes, which is NaN only if one of them is
+#endif
 };
 
 // The place is that of the first tap past the padding, in case no value beats the identity.
 Pooled start_pooling(Box window) {
   const uvec3 padded = uvec3(max(-ivec3(window.begin), 0));
   const uvec3 skipped = (padded + SPATIAL(dilation) - 1) / SPATIAL(dilation);
-  return Pooled(IDENTITY, place_of(window.begin + skipped * SPATIAL(dilation)));
+  Pooled pooled;
+  pooled.value = IDENTITY;
+  pooled.place = place_of(window.begin + skipped * SPATIAL(dilation));
+#if SKIPS_NAN
+  pooled.sizes = 0;
+#endif
+  return pooled;
 }
 
 // Taps must come in order of place.
 void take(inout Pooled pooled, T value, uint place) {
-#if IS_MAX
+#if SKIPS_NAN
+  pooled.value = max(pooled.value, value);
+  pooled.sizes += abs(value);
+#elif IS_MAX
   const bool keeps_nan = is_nan(value);
   const bool wins = less(pooled.value, value) || keeps_nan;
   pooled.value = wins ? value : pooled.value;
@@ -85,7 +97,9 @@ void store_item(Item item, Pooled pooled[LANES]) {
   Results results[LANES];
   [[unroll]] for (int lane = 0; lane < LANES; ++lane) {
     results[lane].r0 = pooled[lane].value;
-#if IS_MEAN
+#if SKIPS_NAN
+    if (is_nan(pooled[lane].sizes)) results[lane].r0 = pooled[lane].sizes;
+#elif IS_MEAN
     results[lane].r0 = div(pooled[lane].value, TO_T(int(count_of(window_of(item, lane)))));
 #endif
 #if STORES_INDICES

@@ -194,6 +194,9 @@ void plan_window(Launches& launches, Pool pool, const Windows& windows, const Bo
                      {{"indices", axis, tiling.lanes}});
   }
   define_pool(shader, pool, element);
+  // The built-in maximum may drop a NaN, but takes a third of the instructions.
+  shader.define("SKIPS_NAN",
+                pool == Pool::Max && tiling.fixed && indices == nullptr && is_floating(element));
   shader.define("STORES_VALUES", values != nullptr);
   shader.define("STORES_INDICES", indices != nullptr);
   shader.define("CHANNELS_LAST", problem.channels_last);
