@@ -37,5 +37,26 @@ TEST(Emit, NodesOverDifferentlyAlignedInputsDiffer) {
   EXPECT_NE(digest(16), digest(4));
 }
 
+TEST(Emit, ARepeatedKernelGetsItsOwnBuffers) {
+  Graph graph;
+  const Layout layout = Layout::contiguous({1 << 20});
+  for (int name = 0; name < 2; ++name) {
+    const Value x = graph.input(DType::Float32, layout, {name});
+    graph.output(reduce(Reduction::Sum, x, {0}, false));
+  }
+  const gpu::Capabilities device;
+  kernels::Launches launches{device};
+  emit(graph, launches);
+  ASSERT_EQ(launches.list.size(), 4);
+  for (int sum = 0; sum < 2; ++sum) {
+    const kernels::Launch& parts = launches.list[2 * sum];
+    const kernels::Launch& whole = launches.list[2 * sum + 1];
+    EXPECT_EQ(parts.reads[0].buffer, sum);
+    EXPECT_EQ(parts.writes[0].buffer, 4 + sum);
+    EXPECT_EQ(whole.reads[0].buffer, 4 + sum);
+    EXPECT_EQ(whole.writes[0].buffer, 2 + sum);
+  }
+}
+
 }  // namespace
 }  // namespace pumice::graph
