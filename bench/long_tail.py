@@ -58,6 +58,12 @@ def on_complex(function: Function) -> Function:
     return lambda *parts: torch.view_as_real(function(*map(torch.view_as_complex, parts)))
 
 
+def ctc_loss(log_probs: Tensor) -> Tensor:
+    steps, batch, classes = log_probs.shape
+    targets = torch.arange(batch * steps // 4, device=log_probs.device) % (classes - 1) + 1
+    return functional.ctc_loss(log_probs, targets, (steps,) * batch, (steps // 4,) * batch)
+
+
 def rows(count: int) -> Iterator[Case]:
     shape = (count, 1024)
     yield case("rms_norm", lambda x, w: functional.rms_norm(x, (1024,), w), shape, (1024,))
@@ -65,6 +71,7 @@ def rows(count: int) -> Iterator[Case]:
         yield case(name, getattr(torch.special, name), shape)
     yield case("huber_loss", functional.huber_loss, shape, shape)
     yield case("binary_cross_entropy", functional.binary_cross_entropy, shape, shape)
+    yield case("ctc_loss", ctc_loss, (min(count, 500), 16, 32))
     yield case("cdist", partial(torch.cdist, p=1), (count // 4, 64), (256, 64))
     yield case("complex mul", on_complex(torch.mul), (*shape, 2), (*shape, 2))
     yield case("complex mm", on_complex(torch.mm), (count // 4, 256, 2), (256, 256, 2))

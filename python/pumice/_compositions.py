@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
+from pumice import _ctc
+
 _aten = torch.ops.aten
 _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 
@@ -36,6 +38,9 @@ def register() -> None:
     _serve("triu_indices", _triangle_indices(torch.triu))
     _serve("multi_margin_loss_backward", _multi_margin_backward)
     _serve("multilabel_margin_loss_backward", _multilabel_margin_backward)
+    for overload in ("", ".Tensor"):
+        _library.impl(f"_ctc_loss{overload}", _ctc.loss)
+        _library.impl(f"_ctc_loss_backward{overload}", _ctc.loss_backward)
     for name in ("fractional_max_pool2d", "fractional_max_pool3d"):
         _serve(name, _fractional_max_pool)
         _serve(f"{name}_backward", _fractional_max_pool_backward)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pumice import _quantize_codes, _torch
+from pumice import _ctc, _quantize_codes, _torch
 
 
 @functools.cache
@@ -25,6 +25,7 @@ def _cached_attention(
 
 
 _REFERENCES: dict[str, Any] = {
+    "ctc_paths": _ctc.reference_paths,
     "quantized_linear": _quantize_codes.linear,
     "quantized_embedding": _quantize_codes.embedding,
 }

@@ -1,4 +1,7 @@
 // Sampling images and volumes at the places that a grid gives.
+#include "graph/accumulate.h"
+#include "ops/memory_format.h"
+#include "ops/rearrange.h"
 #include "ops/reductions.h"
 #include "ops/sampling.h"
 
@@ -129,6 +132,55 @@ Value grid_sample(const Value& input, const Value& grid, Blend blend, Outside ou
   return contiguous(cast(sampler.samples(), input.dtype()));
 }
 
+// Adds each sample's gradient to the elements that it blends, for all channels at once.
+Value input_gradient(const Value& grad, const Sampler& sampler) {
+  Graph& graph = grad.graph();
+  const Value& input = sampler.input;
+  const std::int64_t rank = input.rank();
+  Value pixel = places(graph, input.size(0), 0, rank);
+  Value weight = graph.number(1, sampler.real());
+  for (std::int64_t axis = sampler.spatial() - 1; axis >= 0; --axis) {
+    const Filter filter = sampler.filter(axis, false);
+    const Tap tap = filter.tap(places(graph, filter.taps, 0, rank + 1 + axis));
+    pixel = pixel * input.size(filter.dim) + tap.index;
+    weight = weight * tap.weight;
+  }
+  const Value shares = map(weighted, grad, weight);
+  const std::int64_t channel = shares.rank() - rank + 1;
+  Dims order = other_dims({channel}, shares.rank());
+  order.push_back(channel);
+
+  const Layout layout = Layout::dense(input.sizes(), channels_last_order(rank));
+  const Shape table{input.numel() / input.size(1), input.size(1)};
+  check(table[0] <= INT32_MAX, Fault::Unsupported, "{} pixels are too many", table[0]);
+  const Places picks = Places::across(table, {0}, {select(pixel, channel, 0)}, 0, false);
+  const Value sums =
+      accumulate_at(full(graph, table, 0, sampler.real()), picks, permute(shares, order));
+  return contiguous(cast(contiguous(sums).with(layout), input.dtype()));
+}
+
+Value grid_gradient(const Value& grad, const Sampler& sampler) {
+  Values parts;
+  for (std::int64_t axis = 0; axis < sampler.spatial(); ++axis) {
+    const Value sum = reduce(Reduction::Sum, widen(grad) * sampler.samples(axis), {1}, false);
+    parts.push_back(unsqueeze(cast(sum, sampler.grid.dtype()), sum.rank()));
+  }
+  return contiguous(cat(parts, -1));
+}
+
+template <int kSpatial>
+Values grid_sample_backward(const Value& grad, const Value& input, const Value& grid, Blend blend,
+                            Outside outside, bool aligns_corners, const Ints& wanted) {
+  const Sampler sampler = checked(input, grid, kSpatial, blend, outside, aligns_corners);
+  Shape sizes(grid.sizes().begin(), grid.sizes().end() - 1);
+  sizes.insert(sizes.begin() + 1, input.size(1));
+  check(grad.sizes() == sizes, "expected a gradient of sizes {}, got {}", sizes, grad.sizes());
+  const auto zeros = [](const Value& x) { return full(x.graph(), x.sizes(), 0, x.dtype()); };
+  if (grad.numel() == 0) return {zeros(input), zeros(grid)};
+  return {wanted.at(0) != 0 ? input_gradient(grad, sampler) : Value{},
+          grid_gradient(grad, sampler)};
+}
+
 // The centres of a dim's elements, from -1 to 1.
 Value centres(const Value& theta, const Shape& size, std::int64_t dim, bool aligns_corners) {
   const std::int64_t count = size[dim];
@@ -158,6 +210,14 @@ const Family kGridSample([](Registry& ops) {
   ops.define(fmt::format("grid_sampler({}) -> Tensor", kParameters), grid_sample<0>);
   ops.define(fmt::format("grid_sampler_2d({}) -> Tensor", kParameters), grid_sample<2>);
   ops.define(fmt::format("grid_sampler_3d({}) -> Tensor", kParameters), grid_sample<3>);
+  const auto backward = [&](int spatial) {
+    return fmt::format(
+        "grid_sampler_{}d_backward(Tensor grad_output, {}, bool[2] output_mask) -> (Tensor, "
+        "Tensor)",
+        spatial, kParameters);
+  };
+  ops.define(backward(2), grid_sample_backward<2>);
+  ops.define(backward(3), grid_sample_backward<3>);
   ops.define("affine_grid_generator(Tensor theta, SymInt[] size, bool align_corners) -> Tensor",
              affine_grid);
 });

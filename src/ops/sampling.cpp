@@ -6,10 +6,6 @@ namespace {
 // Up to here a filter's taps are written out, and beyond it they are a reduction.
 constexpr std::int64_t kMostUnrolledTaps = 9;
 
-Expr weighted(const Expr& x, const Expr& weight) {
-  return where(weight == 0, 0, widen(x) * weight);
-}
-
 // Baked in, so that the shader compiler can fold what depends on it.
 Value tap_number(Graph& graph, std::int64_t k) {
   return map([&](const Expr&) { return Expr::constant(k, DType::Int32); }, whole_number(graph, 0));

@@ -28,9 +28,14 @@ inline Expr clamped_index(const Expr& index, const Expr& size) {
 Expr cubic_weight(const Expr& distance, double sharpness);
 Expr cubic_slope(const Expr& distance, double sharpness);
 
+// Where the weight is 0, not even a NaN counts.
+inline Expr weighted(const Expr& x, const Expr& weight) {
+  return where(weight == 0, 0, widen(x) * weight);
+}
+
 struct Tap {
   Value index;   // in range
-  Value weight;  // of the widened dtype; where it is 0, not even a NaN is read
+  Value weight;  // of the widened dtype
 };
 
 struct Filter {

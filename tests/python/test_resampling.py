@@ -8,13 +8,13 @@ from oracle import DEVICE, Draw, check, check_raises, counted, seeds
 
 
 def with_gradient(function):
-    """Also gives the gradient of the first argument, for a fixed gradient of the result."""
+    """Also gives the gradients of the arguments, for a fixed gradient of the result."""
 
-    def both(x, *rest):
-        x = x.detach().requires_grad_()
-        y = function(x, *rest)
+    def both(*inputs):
+        inputs = [x.detach().requires_grad_() for x in inputs]
+        y = function(*inputs)
         upstream = Draw(0).values(y.shape, torch.bfloat16).to(y)
-        return y.detach(), *torch.autograd.grad(y, x, upstream)
+        return y.detach(), *torch.autograd.grad(y, inputs, upstream)
 
     return both
 
@@ -73,7 +73,9 @@ def test_grid_sampling(mode, spatial, outside):
     draw = Draw(mode + outside)
     x = image(draw, spatial)
     grid = draw.tensor([x.shape[0], *[5] * spatial, spatial])
-    check(F.grid_sample, x, grid, mode, outside, draw.random() < 0.5, scale=10)
+    aligns = draw.random() < 0.5
+    sample = with_gradient(lambda *a: F.grid_sample(*a, mode, outside, aligns))
+    check(sample, x, grid, scale=20, strides=False)
 
 
 def test_samples_outside_the_image_read_nothing():
