@@ -1,86 +1,73 @@
-"""Times whole models, in fp16 at batch 1, through each interface and beside its peer.
+"""Times whole models in fp16, through each interface and beside its peers.
 
 Prints Markdown. ncnn's column needs `pip install ncnn pnnx`.
 """
 
 import argparse
 import json
+import math
 import multiprocessing
 import os
 import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
-import torchvision
 
 from timing import microseconds, warm_up
+from zoo import MODELS, build
 
 FILES = Path(__file__).resolve().parents[1] / "build" / "bench"
-CONVOLUTIONAL = ["resnet18", "resnet50", "mobilenet_v2"]
-MODELS = [*CONVOLUTIONAL, "vit_b_16", "minilm", "bert"]
+NCNN_MODELS = ["resnet18", "resnet50", "mobilenet_v2"]
+COLUMNS = ["eager", "CUDA eager", "compiled", "CUDA graph", "Inductor", "pumice bench", "ncnn"]
+# Each interface, and the peers whose best it is measured against.
+PEERS = {"eager": ["CUDA eager"], "compiled": ["CUDA graph", "Inductor"], "pumice bench": ["ncnn"]}
 
-# Does the timing, once the model is built and warm.
-Timer = Callable[[], float]
-
-
-class Encoder(torch.nn.Module):
-    def __init__(self, **sizes: int) -> None:
-        from transformers import BertConfig, BertModel
-
-        super().__init__()
-        self.bert = BertModel(BertConfig(**sizes))
-
-    def forward(self, ids: torch.Tensor) -> Any:
-        return self.bert(ids).last_hidden_state
+# By column: what does the timing, once the model is built and has run.
+Timers = dict[str, Callable[[], float]]
+Times = dict[str, dict[str, float]]
 
 
-def build(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
-    """A model with random weights, and an input of 224 x 224 pixels or 128 tokens."""
-    torch.manual_seed(0)
-    if name == "bert":
-        return Encoder().eval(), torch.randint(30000, (1, 128))
-    if name == "minilm":
-        sizes = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
-        return Encoder(**sizes).eval(), torch.randint(30000, (1, 128))
-    model = torchvision.models.get_model(name).eval()
-    if name == "vit_b_16":
-        torch.nn.init.normal_(model.heads.head.weight, std=0.02)  # it starts as zeros
-    return model, torch.randn(1, 3, 224, 224)
+class Subject:
+    """A model and its input in fp16, and what they should give."""
+
+    def __init__(self, name: str) -> None:
+        model, x = build(name)
+        self.expected = model(x[:1])
+        self.model = model.half()
+        self.x = x.half() if x.is_floating_point() else x
+
+    def check(self, result: torch.Tensor) -> None:
+        room = 0.02 * float(self.expected.abs().max())
+        torch.testing.assert_close(result[:1].cpu().float(), self.expected, rtol=0, atol=room)
+
+    def timers(self, device: str, **wrappers: Callable[[Any, torch.Tensor], Any]) -> Timers:
+        model, x = self.model.to(device), self.x.to(device)
+        timers: Timers = {}
+        for column, wrap in wrappers.items():
+            function = wrap(model, x)
+            self.check(function(x))
+            timers[column] = partial(microseconds, device, function, [x])
+        return timers
 
 
-def in_half(name: str, device: str) -> tuple[torch.nn.Module, torch.Tensor, torch.Tensor]:
-    """The model and its input on a device, and what they should give."""
-    model, x = build(name)
-    expected = model(x)
-    return model.half().to(device), (x.half() if x.is_floating_point() else x).to(device), expected
+def with_pumice(name: str) -> Timers:
+    import pumice
 
-
-def check(result: torch.Tensor, expected: torch.Tensor) -> None:
-    # Some models with random weights give almost nothing, which fp16 rounds to zero.
-    torch.testing.assert_close(
-        result.cpu().float(), expected, rtol=0, atol=0.02 * float(expected.abs().max()) + 1e-6
-    )
-
-
-def on_device(name: str, device: str, wrap: Callable[[Any, torch.Tensor], Any]) -> Timer:
-    if device == "vulkan":
-        import pumice
-
-        pumice.enable()
-    model, x, expected = in_half(name, device)
-    function = wrap(model, x)
-    check(function(x), expected)
-
-    def timer() -> float:
-        warm_up(device)
-        return microseconds(device, function, [x])
-
-    return timer
+    pumice.enable()
+    subject = Subject(name)
+    path = FILES / f"{name}.pt2"
+    torch.export.save(torch.export.export(subject.model, (subject.x,)), path)
+    subject.check(pumice.load(path)(subject.x))
+    command = ["pumice", "bench", "--json", "--warmup=0.2", "--seconds=0.2", str(path)]
+    timers = subject.timers("vulkan", eager=lambda m, _: m, compiled=lambda m, _: torch.compile(m))
+    timers["pumice bench"] = lambda: json.loads(subprocess.check_output(command))["median_us"]
+    return timers
 
 
 def cuda_graph(model: torch.nn.Module, x: torch.Tensor) -> Callable[[torch.Tensor], Any]:
@@ -96,18 +83,16 @@ def cuda_graph(model: torch.nn.Module, x: torch.Tensor) -> Callable[[torch.Tenso
     return replay
 
 
-def standalone(name: str) -> Timer:
-    import pumice
-
-    model, x, expected = in_half(name, "cpu")
-    path = FILES / f"{name}.pt2"
-    torch.export.save(torch.export.export(model, (x,)), path)
-    check(pumice.load(path)(x), expected)
-    command = ["pumice", "bench", "--json", str(path)]
-    return lambda: float(json.loads(subprocess.check_output(command))["median_us"])
+def with_cuda(name: str) -> Timers:
+    wrappers = {
+        "CUDA eager": lambda model, _: model,
+        "CUDA graph": cuda_graph,
+        "Inductor": lambda model, _: torch.compile(model, mode="reduce-overhead"),
+    }
+    return Subject(name).timers("cuda", **wrappers)
 
 
-def with_ncnn(name: str) -> Timer:
+def with_ncnn(name: str) -> Timers:
     import ncnn
 
     model, x = build(name)
@@ -116,12 +101,12 @@ def with_ncnn(name: str) -> Timer:
         import pnnx
 
         pnnx.export(model, f"{stem}.pt", x)
+    if ncnn.get_gpu_count() == 0:
+        raise RuntimeError("ncnn found no GPU")
     net = ncnn.Net()
     net.opt.use_vulkan_compute = True
     net.load_param(f"{stem}.ncnn.param")
     net.load_model(f"{stem}.ncnn.bin")
-    if ncnn.get_gpu_count() == 0:
-        raise RuntimeError("ncnn found no GPU")
 
     def infer(image: Any) -> Any:
         with net.create_extractor() as extractor:
@@ -134,66 +119,84 @@ def with_ncnn(name: str) -> Timer:
             infer(image)
         return microseconds("cpu", infer, [image])
 
-    return timer
+    return {"ncnn": timer}
 
 
-COLUMNS: dict[str, Callable[[str], Timer]] = {
-    "eager": lambda name: on_device(name, "vulkan", lambda model, _: model),
-    "CUDA eager": lambda name: on_device(name, "cuda", lambda model, _: model),
-    "compiled": lambda name: on_device(name, "vulkan", lambda model, _: torch.compile(model)),
-    "CUDA graph": lambda name: on_device(name, "cuda", cuda_graph),
-    "pumice bench": standalone,
-    "ncnn": with_ncnn,
-}
+# Each runs in a process of its own, since PyTorch serves one accelerator at a time.
+RUNTIMES = {"vulkan": with_pumice, "cuda": with_cuda, "ncnn": with_ncnn}
 
 
-def can_run(name: str, column: str) -> bool:
-    if column == "ncnn":
-        return name in CONVOLUTIONAL and find_spec("ncnn") is not None
-    return not column.startswith("CUDA") or torch.cuda.is_available()
+def can_run(name: str, runtime: str) -> bool:
+    if runtime == "ncnn":
+        return name in NCNN_MODELS and find_spec("ncnn") is not None
+    return runtime != "cuda" or torch.cuda.is_available()
 
 
-def measure(name: str, column: str, ready: Any, turn: Any) -> float:
+def measure(name: str, runtime: str, ready: Any, turn: Any) -> dict[str, float]:
     """Processes build their models at once, and then take turns on an otherwise idle GPU."""
     with torch.no_grad():
         try:
-            timer = COLUMNS[column](name)
+            timers = RUNTIMES[runtime](name)
         finally:
             ready.wait()
         with turn:
-            return timer()
+            if runtime != "ncnn":
+                warm_up(runtime)
+            return {column: timer() for column, timer in timers.items()}
 
 
-def measure_together(tasks: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+def measure_together(tasks: list[tuple[str, str]], times: Times) -> None:
     """Reports each time as it comes, since the table may be minutes away."""
-    cells = {}
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(len(tasks), context) as pool:
         ready, turn = manager.Barrier(len(tasks)), manager.Lock()
         futures = {pool.submit(measure, *task, ready, turn): task for task in tasks}
         for future in as_completed(futures):
-            task, error = futures[future], future.exception()
-            cells[task] = f"failed: {error!r:.300}" if error else f"{future.result():,.0f}"
-            print(*task, cells[task], sep=", ", file=sys.stderr, flush=True)
-    return cells
+            name, runtime = futures[future]
+            error = future.exception()
+            times[name] |= {} if error else future.result()
+            print(name, runtime, repr(error or future.result()), file=sys.stderr, flush=True)
+
+
+def plot(times: Times, path: Path) -> None:
+    from matplotlib import pyplot
+
+    _, axes = pyplot.subplots(figsize=(8, 0.55 * len(times) + 1), layout="constrained")
+    for i, (column, peers) in enumerate(PEERS.items()):
+        speeds = [
+            min(row.get(peer, math.inf) for peer in peers) / row.get(column, math.nan)
+            for row in times.values()
+        ]
+        shown = {y + (i - 1) * 0.28: s for y, s in enumerate(speeds) if math.isfinite(s)}
+        label = f"{column}, against {' or '.join(peers)}"
+        axes.bar_label(axes.barh(list(shown), list(shown.values()), 0.28, label=label), fmt=" %.1f")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(times)), list(times))
+    axes.set_xlabel("times as fast as the peer")
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    pyplot.savefig(path, metadata={"Creator": None, "Date": None})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=list(RUNTIMES))
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models built at once")
+    parser.add_argument("--plot", type=Path, help="an .svg to draw; needs matplotlib")
     options = parser.parse_args()
     FILES.mkdir(parents=True, exist_ok=True)
 
-    tasks = [(m, c) for m in options.models for c in options.columns if can_run(m, c)]
-    cells: dict[tuple[str, str], str] = {}
+    tasks = [(m, r) for m in options.models for r in options.runtimes if can_run(m, r)]
+    times: Times = {name: {} for name in options.models}
     for first in range(0, len(tasks), options.jobs):
-        cells |= measure_together(tasks[first : first + options.jobs])
+        measure_together(tasks[first : first + options.jobs], times)
     print("Times are in microseconds.\n")
-    print("| Model |", " | ".join(options.columns), "|\n|" + " --- |" * (len(options.columns) + 1))
-    for name in options.models:
-        print(f"| {name} |", " | ".join(cells.get((name, c), "") for c in options.columns), "|")
+    print("| Model |", " | ".join(COLUMNS), "|\n|" + " --- |" * (len(COLUMNS) + 1))
+    for name, row in times.items():
+        print(f"| {name} |", " | ".join(f"{row[c]:,.0f}" if c in row else "" for c in COLUMNS), "|")
+    if options.plot:
+        plot(times, options.plot)
 
 
 if __name__ == "__main__":
