@@ -70,6 +70,19 @@ Value celu(Graph& graph, const Value& self, double alpha) {
 
 Expr exact_gelu(const Expr& x) { return 0.5 * x * (1 + erf(x * (std::numbers::sqrt2 / 2))); }
 
+// Within a relative 5e-6, which rounding to a 16-bit float hides, in half the instructions. The
+// polynomial fits the logarithm of the normal distribution's tail up to 6, and falls for ever.
+Expr coarse_gelu(const Expr& x) {
+  const Expr a = abs(x);
+  Expr logarithm = a * -1.3097503e-06 + 4.34465939e-05;
+  for (const double term :
+       {-0.000650766352, 0.0059190713, -0.0374442109, -0.317745536, -0.797998914, -0.693143265}) {
+    logarithm = logarithm * a + term;
+  }
+  const Expr tail = coarse_exp(logarithm);
+  return x * where(x < 0, tail, 1 - tail);
+}
+
 // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u.
 Expr tanh_gelu(const Expr& x) {
   constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -79,7 +92,8 @@ Expr tanh_gelu(const Expr& x) {
 Value gelu(const Value& self, const std::string& approximate) {
   check(approximate == "none" || approximate == "tanh",
         "approximate must be 'none' or 'tanh', got '{}'", approximate);
-  return activation(approximate == "none" ? exact_gelu : tanh_gelu, self);
+  if (approximate == "tanh") return activation(tanh_gelu, self);
+  return activation(size_of(self.dtype()) == 2 ? coarse_gelu : exact_gelu, self);
 }
 
 // tanh(log(1 + e)) is n / (n + 2) with n = e (e + 2). It rounds to 1 long before n overflows.
