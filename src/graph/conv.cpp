@@ -9,22 +9,52 @@
 namespace pumice::graph {
 namespace {
 
+// The dims of the kernels' operands, whose channels are split by group.
+constexpr std::int64_t kChannelDim = 2;
+constexpr std::int64_t kFirstSpatialDim = 3;
+
+// A convolution as the kernels take it.
+struct Operands {
+  Value image;   // [images, groups, inputs, spatial...]
+  Value weight;  // [groups, outputs, inputs, taps...]
+  ConvGeometry geometry;
+  Layout result;  // [images, groups, outputs, spatial...]
+  std::int64_t row_taps = 0;
+
+  Dims spatial() const { return other_dims(all_dims(kFirstSpatialDim), image.rank()); }
+  Shape window() const { return pick(weight.sizes(), spatial()); }
+
+  // The spatial dims between these others.
+  Dims order(Dims outer, const Dims& inner) const {
+    for (const Dims& dims : {spatial(), inner}) outer.insert(outer.end(), dims.begin(), dims.end());
+    return outer;
+  }
+
+  // Whether there are enough products to pay for further launches.
+  bool has_products(double least) const {
+    const std::int64_t depth = image.size(kChannelDim) * numel(window());
+    return static_cast<double>(result.numel()) * static_cast<double>(depth) >= least;
+  }
+};
+
 class Convolution final : public Primitive {
  public:
-  explicit Convolution(ConvGeometry geometry) : geometry_(std::move(geometry)) {}
+  explicit Convolution(const Operands& operands)
+      : geometry_(operands.geometry), row_taps_(operands.row_taps) {}
 
   void describe(Hasher& hasher) const override {
     hasher << "convolution" << geometry_.stride << geometry_.padding << geometry_.dilation
-           << geometry_.transposed;
+           << geometry_.transposed << row_taps_;
   }
 
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
-    kernels::plan_convolution(launches, {geometry_, inputs[0], inputs[1], outputs[0]});
+    kernels::plan_convolution(launches, {geometry_, inputs[0], inputs[1], outputs[0], row_taps_});
   }
 
  private:
   ConvGeometry geometry_;
+  std::int64_t row_taps_;
 };
 
 // Splits a dim into the group and the channel within it.
@@ -35,107 +65,110 @@ Layout grouped(Layout layout, std::int64_t dim, std::int64_t groups) {
   return layout;
 }
 
-// Whether a convolution has enough products to pay for further launches.
-bool has_products(const Value& image, const Value& weight, std::int64_t groups, const Shape& sizes,
-                  double least) {
-  const std::int64_t taps = numel(pick(weight.sizes(), other_dims({0, 1}, weight.rank())));
-  const std::int64_t depth = image.size(1) / groups * taps;
-  return static_cast<double>(numel(sizes)) * static_cast<double>(depth) >= least;
+// Copies the operands of a product into the layouts that its kernels read quickest, where the copy
+// costs less than it saves or is made ahead of time.
+void arrange_for_product(Operands& operands) {
+  auto& [image, weight, geometry, result, row_taps] = operands;
+  const Shape window = operands.window();
+  const std::int64_t inputs = image.size(kChannelDim);
+  const std::int64_t vector = kernels::vector_length(image.dtype());
+  const Dims taps_first = operands.order({0, 1}, {kChannelDim});
+  const Dims channels_last = operands.order({0}, {1, kChannelDim});
+  const bool pays = operands.has_products(1 << 22);
+
+  if (kernels::has_plain_patches(geometry, window)) {
+    const bool is_last = image.layout.permuted(channels_last).is_contiguous();
+    weight = packed(weight, is_last ? taps_first : all_dims(weight.rank()));
+  } else if (!pays) {
+    weight = packed(weight, taps_first);
+  } else if (inputs < vector &&
+             2 * inputs * round_up(window.back(), vector) <= 3 * vector * window.back()) {
+    row_taps = window.back();
+    weight = in_whole_chunks(weight, all_dims(weight.rank()));
+  } else if (size_of(image.dtype()) > 2 || weight.size(1) * numel(window) < 128) {
+    // Loading the image's elements singly does not show beside multiplying wide ones, and costs
+    // less than a copy if each is used so seldom.
+    weight = arranged(weight, taps_first);
+  } else {
+    const auto arrange = inputs % vector == 0 ? arranged : in_whole_chunks;
+    image = arrange(image, channels_last);
+    weight = arrange(weight, taps_first);
+  }
 }
 
 // In a strided transposed convolution, a pixel meets only every stride-th tap. So each phase of the
 // stride along a dim is a convolution of its own, which multiplies no zeros.
-struct Phase {
-  Value weight;
-  ConvGeometry geometry;
-  Layout region;
-};
-
-std::vector<Phase> split_phases(const Phase& whole) {
-  std::vector<Phase> phases{whole};
+std::vector<Operands> split_phases(const Operands& whole) {
+  std::vector<Operands> phases{whole};
   for (std::int64_t i = 0; i < std::ssize(whole.geometry.stride); ++i) {
-    const std::int64_t dim = i + 2;
+    const std::int64_t dim = kFirstSpatialDim + i;
     const std::int64_t stride = whole.geometry.stride[i];
-    const std::int64_t size = whole.region.sizes[dim];
-    for (const Phase& outer : std::exchange(phases, {})) {
+    const std::int64_t size = whole.result.sizes[dim];
+    for (const Operands& outer : std::exchange(phases, {})) {
       for (std::int64_t first = 0; first < std::min(stride, size); ++first) {
         const std::int64_t shift = first + whole.geometry.padding[i];
         const std::int64_t taps = ceil_div(whole.weight.size(dim) - shift % stride, stride);
-        Phase& phase = phases.emplace_back(outer);
+        Operands& phase = phases.emplace_back(outer);
         phase.weight = narrow(outer.weight, dim, shift % stride, taps, stride);
         phase.geometry.stride[i] = 1;
         phase.geometry.padding[i] = shift / stride;
-        phase.region.offset += first * outer.region.strides[dim];
-        phase.region.sizes[dim] = ceil_div(size - first, stride);
-        phase.region.strides[dim] *= stride;
+        phase.result.offset += first * outer.result.strides[dim];
+        phase.result.sizes[dim] = ceil_div(size - first, stride);
+        phase.result.strides[dim] *= stride;
       }
     }
   }
   return phases;
 }
 
-bool has_phases(const ConvGeometry& geometry) {
+bool has_phases(const Operands& operands) {
   constexpr std::int64_t kMostPhases = 16;
+  const ConvGeometry& geometry = operands.geometry;
   const std::int64_t count = numel(geometry.stride);
-  return geometry.transposed && numel(geometry.dilation) == 1 && count > 1 && count <= kMostPhases;
+  return geometry.transposed && numel(geometry.dilation) == 1 && count > 1 &&
+         count <= kMostPhases && operands.image.size(kChannelDim) >= 16 &&
+         operands.has_products(1 << 26);
+}
+
+// Gives a new array that nests its dims as `operands.result` does.
+Value apply(const Operands& operands) {
+  const auto& [image, weight, geometry, region, row_taps] = operands;
+  const DType dtype = widened(image.dtype());
+  if (image.numel() == 0 || weight.numel() == 0) {
+    return copy(full(image.graph(), region.sizes, 0, dtype), region.order());
+  }
+  const Layout layout = Layout::dense(region.sizes, region.order());
+  if (!has_phases(operands)) {
+    return kernel(std::make_shared<Convolution>(operands), {image, weight}, dtype, layout);
+  }
+  Values pieces;
+  std::vector<Layout> regions;
+  for (const Operands& phase : split_phases(operands)) {
+    pieces.push_back(apply(phase));
+    regions.push_back(phase.result);
+  }
+  return assemble(dtype, layout, pieces, std::move(regions));
 }
 
 }  // namespace
 
 Value convolve(const Value& image, const Value& weight, const ConvGeometry& geometry,
                std::int64_t groups, const Shape& sizes, const Dims& order) {
-  const DType dtype = widened(image.dtype());
-  const Layout layout = Layout::dense(sizes, order);
-  if (image.numel() == 0 || weight.numel() == 0) {
-    return copy(full(image.graph(), sizes, 0, dtype), order);
-  }
-  if (has_phases(geometry) && image.size(1) >= 16 * groups &&
-      has_products(image, weight, groups, sizes, 1 << 26)) {
-    Values pieces;
-    std::vector<Layout> regions;
-    for (const auto& [taps, unstrided, region] : split_phases({weight, geometry, layout})) {
-      pieces.push_back(convolve(image, taps, unstrided, groups, region.sizes, order));
-      regions.push_back(region);
-    }
-    return assemble(dtype, layout, pieces, std::move(regions));
-  }
   const auto factor = [&](const Value& x, std::int64_t channel_dim) {
     const Value wide = as_factor(x);
     return wide.with(grouped(wide.layout, channel_dim, groups));
   };
+  const Layout layout = Layout::dense(sizes, order);
   const Value filters = factor(weight, 0);
-  return kernel(std::make_shared<Convolution>(geometry),
-                {factor(image, 1), geometry.transposed ? transpose(filters, 1, 2) : filters}, dtype,
-                grouped(layout, 1, groups))
-      .with(layout);
-}
-
-Repacking worth_repacking(const Value& image, const Value& weight, const ConvGeometry& geometry,
-                          std::int64_t groups, const Shape& sizes) {
-  const std::int64_t inputs = image.size(1) / groups;
-  const std::int64_t outputs = sizes[1] / groups;
-  const Shape window(weight.sizes().begin() + 2, weight.sizes().end());
-  if (kernels::is_direct_convolution(groups, inputs, outputs) ||
-      kernels::has_plain_patches(geometry, window) || inputs % 8 != 0 ||
-      !has_products(image, weight, groups, sizes, 1 << 22)) {
-    return {};
+  Operands operands{factor(image, 1), geometry.transposed ? transpose(filters, 1, 2) : filters,
+                    geometry, grouped(layout, 1, groups)};
+  const std::int64_t inputs = operands.image.size(kChannelDim);
+  if (!kernels::is_direct_convolution(groups, inputs, operands.weight.size(1))) {
+    arrange_for_product(operands);
+  } else if (order.back() == 1) {
+    operands.weight = packed(operands.weight, operands.order({}, {kChannelDim, 0, 1}));
   }
-  // Wider elements take so long to multiply that loading them singly does not show.
-  return {.image = size_of(image.dtype()) == 2 && outputs * numel(window) >= 128, .weight = true};
-}
-
-Dims weight_order(const Shape& weight, std::int64_t groups, bool transposed) {
-  const std::int64_t input_dim = transposed ? 0 : 1;
-  const std::int64_t output_dim = 1 - input_dim;
-  const Shape in_group{weight[0] / groups, weight[1]};
-  Dims order = other_dims({0, 1}, std::ssize(weight));
-  if (kernels::is_direct_convolution(groups, in_group[input_dim], in_group[output_dim])) {
-    order.insert(order.end(), {1, 0});
-  } else {
-    order.insert(order.begin(), output_dim);
-    order.push_back(input_dim);
-  }
-  return order;
+  return apply(operands).with(layout);
 }
 
 }  // namespace pumice::graph

@@ -40,7 +40,7 @@ bool gains_from_folding(const Node& node, std::int64_t weight_bytes) {
   if (!is_computed(node) || weight_bytes <= 0 || bytes_of(node) == 0) return false;
   // Reading a weight is quicker than reading it widened, or broadcast.
   if (is_widening(node) && is_in_memory(*node.inputs[0].node)) return false;
-  return node.layout.numel() <= weight_bytes &&
+  return (node.as<Assemble>() || node.layout.numel() <= weight_bytes) &&
          bytes_of(node) <= std::max(weight_bytes * 3 / 2, kSmallBytes);
 }
 

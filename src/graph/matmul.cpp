@@ -1,5 +1,7 @@
 #include "graph/matmul.h"
 
+#include <algorithm>
+
 #include "graph/builder.h"
 #include "graph/matvec.h"
 #include "kernels/matmul/matmul.h"
@@ -26,7 +28,45 @@ Shape matrices(Shape batch, std::int64_t rows, std::int64_t columns) {
   return batch;
 }
 
+bool has_whole_chunks(const Value& x, std::int64_t along) {
+  const int vector = kernels::vector_length(x.dtype());
+  const auto* input = x.node->as<Input>();
+  if (input != nullptr && input->alignment < kernels::kVectorBytes) return false;
+  for (std::int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (dim != along && x.size(dim) > 1 && x.strides()[dim] % vector != 0) return false;
+  }
+  return x.strides()[along] == 1 && x.size(along) % vector == 0 && x.layout.offset % vector == 0;
+}
+
+// Loading single 16-bit elements slows a product several times over. So a large one first copies a
+// factor whose lines are not whole chunks, if each element meets `reuse` others.
+Value aligned(const Value& x, std::int64_t reuse) {
+  constexpr std::int64_t kLeastReuse = 128;
+  constexpr std::int64_t kLeastProducts = 1 << 26;
+  if (size_of(x.dtype()) > 2 || reuse < kLeastReuse || x.numel() < kLeastProducts / reuse ||
+      x.layout.is_expanded()) {
+    return x;
+  }
+  Dims order = all_dims(x.rank());
+  if (std::abs(x.strides()[x.rank() - 2]) < std::abs(x.strides().back())) {
+    std::iter_swap(order.end() - 2, order.end() - 1);
+  }
+  return has_whole_chunks(x, order.back()) ? x : in_whole_chunks(x, order);
+}
+
 }  // namespace
+
+Value in_whole_chunks(const Value& x, const Dims& order) {
+  const std::int64_t dim = order.back();
+  Shape sizes = x.sizes();
+  sizes[dim] = round_up(sizes[dim], kernels::vector_length(x.dtype()));
+  if (sizes == x.sizes()) return copy(x, order);
+  const Layout layout = Layout::dense(sizes, order);
+  Layout tail{sizes, layout.strides, x.size(dim)};
+  tail.sizes[dim] -= x.size(dim);
+  return assemble(x.dtype(), layout, {x, x.graph().number(0, x.dtype())},
+                  {{x.sizes(), layout.strides}, tail});
+}
 
 Value as_factor(const Value& x) { return is_floating(x.dtype()) ? x : widen(x); }
 
@@ -39,9 +79,10 @@ Value matmul(const Value& a, const Value& b) {
     return expand(as_factor(x), matrices(batch, x.size(-2), x.size(-1)));
   };
   if (std::optional<Value> thin = thin_product(factor(a), factor(b))) return *thin;
+  const Value right = transpose_last(packed(transpose_last(b), all_dims(b.rank())));
   return kernel(std::make_shared<Matmul>(),
-                {factor(a), factor(transpose_last(packed(transpose_last(b), all_dims(b.rank()))))},
-                dtype, Layout::contiguous(sizes));
+                {factor(aligned(a, b.size(-1))), factor(aligned(right, a.size(-2)))}, dtype,
+                Layout::contiguous(sizes));
 }
 
 }  // namespace pumice::graph

@@ -10,6 +10,9 @@ namespace pumice::graph {
 // It is quickest when K is the innermost dim of both.
 Value matmul(const Value& a, const Value& b);
 
+// A copy with its dims nested in `order`, in which zeros extend the innermost to whole chunks.
+Value in_whole_chunks(const Value& x, const Dims& order);
+
 // A value in a dtype that the product kernels read: narrow integers are widened.
 Value as_factor(const Value& x);
 

@@ -90,15 +90,10 @@ Value convolution(const Value& input, const Value& weight, const std::optional<V
   const bool is_last =
       chooses_layout || is_channels_last(input.layout) || is_channels_last(weight.layout);
   const Dims order = is_last ? channels_last_order(rank) : all_dims(rank);
-  const Repacking repacking = worth_repacking(input, weight, geometry, groups, sizes);
   // A few channels are read as quickly where they lie.
-  const bool moves_image = repacking.image || (chooses_layout && input.size(1) >= 8);
-  const Value image = moves_image ? arranged(input, channels_last_order(rank)) : input;
-  const Dims quickest = weight_order(weight.sizes(), groups, transposed);
-  Value filters = is_last ? packed(weight, quickest) : weight;
-  if (repacking.weight) filters = arranged(filters, quickest);
+  const Value image = chooses_layout && input.size(1) >= 8 ? arranged(input, order) : input;
 
-  Value result = convolve(image, filters, geometry, groups, sizes, order);
+  Value result = convolve(image, weight, geometry, groups, sizes, order);
   if (bias) {
     check(bias->dtype() == dtype, "the input is {}, and the bias is {}", dtype, bias->dtype());
     check(bias->sizes() == Shape{channels}, "{} channels need a bias of as many, got sizes {}",

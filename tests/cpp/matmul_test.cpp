@@ -96,7 +96,7 @@ TEST(Matmul, EveryCandidateFitsTheDeviceAndHasNoEmptyPart) {
       const std::vector<Tiling> tilings = candidate_tilings(problem, kBaseline);
       EXPECT_FALSE(tilings.empty());
       for (const Tiling& tiling : tilings) {
-        EXPECT_TRUE(can_run(problem, tiling, kBaseline));
+        EXPECT_TRUE(map_tiling(problem, tiling, kBaseline));
         EXPECT_LT((tiling.parts - 1) * tiling.part_depth(problem.k), problem.k);
       }
     }
@@ -116,7 +116,7 @@ TEST(Matmul, EveryCandidateOfALargeGpuCompiles) {
     Launches launches{capabilities};
     Product square = product(launches, dtype, 256, {0, 1});
     square.factors[1] = square.factors[0];
-    for (const Tiling& tiling : candidate_tilings(describe(square), capabilities)) {
+    for (const Tiling& tiling : candidate_tilings(describe(square, launches), capabilities)) {
       if (tiling.parts > 1) continue;
       plan_product(launches, square, tiling);
       EXPECT_FALSE(gpu::compile(launches.list.back().source()).empty());

@@ -58,6 +58,35 @@ def test_layers_large_enough_to_repack(function):
     check_convolution(function, image, weight, padding=1)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "dtype", "options"),
+    [
+        (([1, 3, 90, 90], [16, 3, 7, 7]), torch.float16, {"stride": 2, "padding": 3}),
+        (([1, 3, 70, 70], [32, 3, 3, 3]), torch.float32, {"padding": 2, "dilation": 2}),
+        (([1, 2, 60, 70], [16, 1, 9, 11]), torch.bfloat16, {"padding": 4}),
+        (([1, 42, 24, 24], [48, 21, 3, 3]), torch.float16, {"padding": 1, "groups": 2}),
+    ],
+)
+def test_layers_whose_channels_do_not_fill_chunks(shapes, dtype, options):
+    image, weight = (Draw(7).values(shape, dtype) for shape in shapes)
+    options = {"groups": image.shape[1] // weight.shape[1]} | options
+    # An infinity must reach only the windows that hold it, and not those that zeros extend.
+    image[0, 0, 11, 12] = math.inf
+    check_convolution(F.conv2d, image, weight, **options)
+
+
+@seeds(6)
+def test_depthwise_layers_large_enough_for_strips(draw):
+    dims, channels, dtype = draw.randint(1, 2), draw.choice([24, 36]), draw.choice(FLOATS)
+    taps, stride, dilation = draw.choice([(3, 1, 1), (3, 2, 1), (5, 1, 2), (2, 3, 1), (7, 1, 1)])
+    image = draw.values([2, channels, *([2501] if dims == 1 else [51, 50])], dtype)
+    if draw.random() < 0.6:
+        image = image.movedim(1, -1).contiguous().movedim(-1, 1)
+    weight = draw.values([channels, 1, *[taps] * dims], dtype)
+    arguments = ([stride], [taps // 2], [dilation], draw.random() < 0.2, [0], channels)
+    check_convolution(torch.convolution, image, weight, None, *arguments, strides=False)
+
+
 @pytest.mark.parametrize(("taps", "stride"), [((4, 3), (2, 1)), ((5, 1), (1, 2))])
 def test_transposed_layers_large_enough_to_split_by_phase(taps, stride):
     image, weight, bias = map(Draw(6).values, ([2, 64, 33, 32], [64, 64, *taps], [64]))

@@ -58,6 +58,17 @@ def test_large_tiles_and_long_sums(dtype, m, n, k):
     check_product(torch.addmm, bias, a, b.t(), depth=k)
 
 
+@pytest.mark.parametrize("transposed", [(False, False), (True, True)])
+def test_large_products_whose_lines_are_not_whole_chunks(transposed):
+    """Zeros extend copies of the factors, and must reach neither the sums nor a batch's rows."""
+    draw = Draw(5)
+    a, b = draw.values([2, 283, 395], torch.float16), matrix(draw, 395, 309, torch.float16, False)
+    a, b = (x.mT.contiguous().mT if t else x for x, t in zip((a, b), transposed, strict=True))
+    a[0, -1, -1] = math.inf
+    check_product(torch.bmm, a, b.expand(2, -1, -1), depth=395)
+    check_product(torch.mm, torch.cat([*a]), b, depth=395)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS[1::2] + INTEGERS[-1:])
 def test_integers_wrap_exactly(dtype):
     draw = Draw(2)

@@ -20,6 +20,9 @@ struct Convolution {
   const Body& image;   // [images, groups, inputs, spatial...]
   const Body& weight;  // [groups, outputs, inputs, taps...]
   const Body& result;  // [images, groups, outputs, spatial...]
+  // For images with too few channels to fill a chunk. If it is not 0, chunks run along rows of this
+  // many taps, and zeros extend the weight's rows to whole chunks.
+  std::int64_t row_taps = 0;
 };
 
 // Whether groups with these many channels are summed directly.

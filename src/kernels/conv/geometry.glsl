@@ -1,24 +1,29 @@
 // Where a convolution's taps fall in the image.
 
-// Takes a pixel's coordinates off an index over [..., z, y, x] of the result.
+// Takes a pixel's coordinates off an index over [..., z, y, x] of the grid.
 uvec3 peel_pixel(inout uint index) {
-  uvec3 pixel = uvec3(peel(index, result_width), 0, 0);
+  uvec3 pixel = uvec3(peel(index, grid_width), 0, 0);
 #if SPATIAL_DIMS > 1
-  pixel.y = peel(index, result_height);
+  pixel.y = peel(index, grid_height);
 #endif
 #if SPATIAL_DIMS > 2
-  pixel.z = peel(index, result_depth);
+  pixel.z = peel(index, grid_depth);
 #endif
   return pixel;
 }
 
+// The coordinates of an index over [z, y, x], which is in range.
+uvec3 unravel(uint index, uvec3 sizes) {
+  if (SPATIAL_DIMS == 1) return uvec3(index, 0, 0);
+  const uint line = index / sizes.x;
+  return uvec3(index % sizes.x,
+               SPATIAL_DIMS > 2 ? uvec2(line % sizes.y, line / sizes.y) : uvec2(line, 0));
+}
+
 // Finds what a tap of a result's pixel reads. False if that is padding, or falls between the pixels
 // of a transposed convolution's image. Coordinates below zero wrap, and so fail the same test.
-bool find_source(uvec3 pixel, uint tap_index, out uvec3 source) {
-  const uint line = tap_index / TAPS.x;
-  const uvec3 tap = uvec3(tap_index % TAPS.x, SPATIAL_DIMS > 1 ? line : 0, 0);
-  const uvec3 reach =
-      (SPATIAL_DIMS > 2 ? uvec3(tap.x, line % TAPS.y, line / TAPS.y) : tap) * DILATION;
+bool find_source(uvec3 pixel, uvec3 tap, out uvec3 source) {
+  const uvec3 reach = tap * DILATION;
   bool inside = true;
   if (TRANSPOSED) {
     const uvec3 spread = pixel + PADDING - reach;

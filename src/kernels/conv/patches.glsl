@@ -1,14 +1,37 @@
-// An image as a factor of a product: a row for each pixel of the result, and along K the channels
-// of each tap in turn. The accessor's axes are the group, the image, the channel, z, y and x.
+// An image as a factor of a product, with a row for each pixel of the result. The accessor's axes
+// are the group, the image, the channel, z, y and x.
 #include "kernels/conv/geometry.glsl"
 
-uvec4 fetch_patch(uint group, uint row, uint k) {
-  const uvec3 pixel = peel_pixel(row);
-  const uint channel = peel(k, inputs);
+uvec4 fetch_tap(uint group, uint image, uint channel, uvec3 pixel, uvec3 tap) {
   uvec3 at;
   uvec4 piece = uvec4(0);
-  if (find_source(pixel, k, at)) {
-    piece = image_pack0(image_fetch(group, row, channel, at.z, at.y, at.x))[0];
+  if (find_source(pixel, tap, at)) {
+    piece = image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0];
   }
   return piece;
 }
+
+#if ROWS_OF_TAPS
+// Along K are the rows of each channel's window, each extended to whole chunks.
+uvec4 fetch_patch(uint group, uint row, uint k) {
+  const uvec3 pixel = peel_pixel(row);
+  const uvec3 chunks = uvec3((TAPS.x + VECTOR - 1) / VECTOR, TAPS.yz);
+  const uint channel = k / VECTOR / (chunks.x * chunks.y * chunks.z);
+  uvec3 tap = unravel(k / VECTOR % (chunks.x * chunks.y * chunks.z), chunks);
+  tap.x = chunks.x > 1 ? tap.x * VECTOR : 0;
+  uvec4 chunk = uvec4(0);
+  REPEAT(i, VECTOR, {
+    if (i < TAPS.x && tap.x + i < TAPS.x) {
+      insert_element(chunk, i, fetch_tap(group, row, channel, pixel, tap + uvec3(i, 0, 0)));
+    }
+  });
+  return chunk;
+}
+#else
+// Along K are the channels of each tap in turn.
+uvec4 fetch_patch(uint group, uint row, uint k) {
+  const uvec3 pixel = peel_pixel(row);
+  const uint channel = peel(k, inputs);
+  return fetch_tap(group, row, channel, pixel, unravel(k, TAPS));
+}
+#endif

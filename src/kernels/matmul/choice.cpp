@@ -1,8 +1,10 @@
 #include "kernels/matmul/choice.h"
 
 #include <algorithm>
-#include <cmath>
 #include <span>
+
+#include "base/hash.h"
+#include "kernels/matmul/cost.h"
 
 namespace pumice::kernels {
 namespace {
@@ -10,25 +12,45 @@ namespace {
 using gpu::Capabilities;
 using enum Algorithm;
 
-// Few, since each is another shader. The columns are: m, n, k; workers along m, n and k; and then
-// the direct factors, the steps ahead and the steps unrolled.
+// The columns are: m, n, k; workers along m, n and k; and the direct factors.
 constexpr auto kRegisterTilings = std::to_array<Tiling>({
+    {Registers, 128, 256, 16, 16, 16, 1},
     {Registers, 128, 128, 16, 16, 16, 1},
+    {Registers, 64, 128, 16, 8, 16, 1},
+    {Registers, 128, 32, 16, 16, 8, 1},
     {Registers, 64, 64, 16, 8, 16, 1},
+    {Registers, 16, 64, 32, 4, 16, 2},
     {Registers, 32, 32, 64, 8, 8, 4},
     {Registers, 32, 32, 16, 8, 8, 2},
 });
 
 constexpr auto kCooperativeTilings = std::to_array<Tiling>({
-    {Cooperative, 64, 256, 64, 1, 4, 1, {false, true}, 1, 2},
-    {Cooperative, 256, 64, 64, 4, 1, 1, {true, false}, 1, 2},
-    {Cooperative, 64, 64, 32, 2, 2, 1, {true, true}, 2, 2},
-    {Cooperative, 64, 64, 64, 2, 2, 2, {true, true}, 2, 2},
-    {Cooperative, 32, 32, 32, 2, 2, 1, {true, true}, 2, 2},
-    {Cooperative, 32, 32, 256, 1, 1, 8, {true, true}, 3, 3},
-    {Cooperative, 16, 32, 128, 1, 1, 4, {true, true}, 2, 2},
-    {Cooperative, 16, 32, 256, 1, 1, 8, {true, true}, 2, 2},
+    // Subgroups share one factor, and each has its own lines of the other.
+    {Cooperative, 64, 256, 32, 1, 4, 1, {false, true}},
+    {Cooperative, 96, 128, 64, 1, 4, 1, {false, true}},
+    {Cooperative, 64, 128, 64, 1, 4, 1, {false, true}},
+    {Cooperative, 64, 128, 128, 1, 4, 2, {false, true}},
+    {Cooperative, 32, 128, 64, 1, 4, 1, {false, true}},
+    {Cooperative, 256, 64, 32, 4, 1, 1, {true, false}},
+    {Cooperative, 128, 96, 64, 4, 1, 1, {true, false}},
+    {Cooperative, 128, 64, 64, 4, 1, 1, {true, false}},
+    {Cooperative, 64, 32, 128, 4, 1, 2, {true, false}},
+    // Subgroups share only the sum over K.
+    {Cooperative, 64, 48, 128, 1, 1, 4, {true, true}},
+    {Cooperative, 32, 64, 128, 1, 1, 4, {true, true}},
+    {Cooperative, 32, 48, 128, 1, 1, 4, {true, true}},
+    {Cooperative, 32, 48, 256, 1, 1, 8, {true, true}},
+    {Cooperative, 32, 32, 64, 1, 1, 2, {true, true}},
+    {Cooperative, 32, 32, 128, 1, 1, 4, {true, true}},
+    {Cooperative, 32, 32, 256, 1, 1, 8, {true, true}},
+    {Cooperative, 16, 32, 128, 1, 1, 4, {true, true}},
+    {Cooperative, 16, 32, 256, 1, 1, 8, {true, true}},
+    {Cooperative, 16, 16, 512, 1, 1, 16, {true, true}},
+    {Cooperative, 64, 64, 32, 2, 2, 1, {true, true}},
+    // For any layout, of factors and of matrices.
     {Cooperative, 128, 128, 32, 2, 2, 1},
+    {Cooperative, 128, 64, 64, 2, 2, 1},
+    {Cooperative, 64, 64, 64, 2, 2, 1},
     {Cooperative, 64, 64, 64, 2, 2, 2},
     {Cooperative, 64, 64, 32, 4, 2, 1},
     {Cooperative, 32, 32, 256, 1, 1, 8},
@@ -41,16 +63,11 @@ constexpr auto kNarrowTilings = std::to_array<Tiling>({
     {Cooperative, 32, 32, 32, 2, 2, 2},
 });
 
-std::int64_t tile_count(const Problem& problem, const Tiling& tiling) {
-  return problem.batch * ceil_div(problem.m, tiling.m) * ceil_div(problem.n, tiling.n);
-}
-
 // Adds a tiling, and its splits of K for as long as cores would idle without them.
 void add_splits(const Problem& problem, Tiling tiling, int cores, std::vector<Tiling>& tilings) {
   tilings.push_back(tiling);
-  const std::int64_t most =
-      std::min(4 * cores / tile_count(problem, tiling), problem.k / tiling.k / 2);
-  for (int parts = 2; parts <= most; parts += ceil_div(parts, 4)) {
+  const std::int64_t most = std::min(4 * cores / tiling.tiles(problem), problem.k / tiling.k / 2);
+  for (int parts = 2; parts <= most; parts += ceil_div(parts, 3)) {
     tiling.parts = parts;
     // Parts are whole steps, which may leave the last ones empty.
     tiling.parts = static_cast<int>(ceil_div(problem.k, tiling.part_depth(problem.k)));
@@ -58,43 +75,10 @@ void add_splits(const Problem& problem, Tiling tiling, int cores, std::vector<Ti
   }
 }
 
-// A core: latencies in clock cycles, and what it does in one cycle. Fitted to times on an H100.
-constexpr double kLoadLatency = 850;
-constexpr double kBarrierLatency = 140;
-constexpr double kLaunchLatency = 5500;
-constexpr double kLoadedBytes = 50;
-constexpr double kStoredBytes = 9;
-constexpr double kSharedBytes = 128;
-constexpr double kMatrixProducts = 2400;
-constexpr double kScalarProducts = 128;
-constexpr int kRegisters = 65536;
-
-// The workgroups that a core's registers hold at once.
-std::int64_t resident_workgroups(const Problem& problem, const Tiling& tiling, int threads) {
-  const int sums = tiling.m * tiling.n * tiling.slices * size_of(widened(problem.dtype));
-  const int fetched = (tiling.m + tiling.n) * tiling.k * tiling.ahead * size_of(problem.dtype);
-  return std::max(1, kRegisters / ((sums + fetched) / 4 + 40 * threads));
-}
-
-// How long a step of one workgroup keeps its core busy.
-double step_time(const Problem& problem, const Tiling& tiling) {
-  const bool has_matrices = tiling.algorithm == Cooperative;
-  double memory = 0;
-  for (int side = 0; side < 2; ++side) {
-    const Fetch& fetch = problem.fetches[side];
-    const double elements = (side == 0 ? tiling.m : tiling.n) * tiling.k;
-    const int readers = side == 0 ? tiling.workers_n : tiling.workers_m;
-    const bool is_packed = fetch.whole && fetch.along_k == fetch.threads_along_k;
-    const double loading = elements * (is_packed ? size_of(problem.dtype) : 8) / kLoadedBytes;
-    if (tiling.direct[side]) {
-      memory += loading * (1 + readers) / 2;
-    } else {
-      memory +=
-          loading + elements * (has_matrices ? 2 * (1 + readers) : 4 * readers) / kSharedBytes;
-    }
-  }
-  const double products = static_cast<double>(tiling.m) * tiling.n * tiling.k;
-  return std::hypot(memory, products / (has_matrices ? kMatrixProducts : kScalarProducts));
+// Single loads coalesce only when threads fetch together.
+bool fetches_well(const Problem& problem, const Tiling& tiling) {
+  return (!tiling.direct[0] || problem.fetches[0].is_packed()) &&
+         (!tiling.direct[1] || problem.fetches[1].is_packed());
 }
 
 }  // namespace
@@ -103,7 +87,7 @@ std::vector<Tiling> candidate_tilings(const Problem& problem, const Capabilities
   std::vector<Tiling> tilings;
   const auto offer = [&](std::span<const Tiling> table) {
     for (const Tiling& tiling : table) {
-      if (can_run(problem, tiling, capabilities)) {
+      if (fetches_well(problem, tiling) && map_tiling(problem, tiling, capabilities)) {
         add_splits(problem, tiling, capabilities.cores, tilings);
       }
     }
@@ -114,29 +98,34 @@ std::vector<Tiling> candidate_tilings(const Problem& problem, const Capabilities
   return tilings;
 }
 
-double estimated_time(const Problem& problem, const Tiling& tiling,
-                      const Capabilities& capabilities) {
-  const std::int64_t workgroups = tile_count(problem, tiling) * tiling.parts;
-  const std::int64_t per_core = ceil_div(workgroups, capabilities.cores);
-  const std::int64_t waves =
-      ceil_div(per_core, resident_workgroups(problem, tiling, tiling.threads(capabilities)));
-  const auto steps = static_cast<double>(tiling.part_depth(problem.k)) / tiling.k;
-  const double storing = 4.0 * tiling.m * tiling.n * std::sqrt(tiling.slices) / kStoredBytes;
-
-  const bool is_staged = !tiling.direct[0] || !tiling.direct[1];
-  const double waiting = kLoadLatency / tiling.ahead + (is_staged ? kBarrierLatency : 0);
-  const double latency = static_cast<double>(waves) * steps * waiting;
-  const double busy =
-      static_cast<double>(per_core) * (steps * step_time(problem, tiling) + storing);
-  const double adding =
-      kLaunchLatency + static_cast<double>(per_core) * storing + tiling.parts * kLoadLatency / 8;
-  return latency + busy + (tiling.parts > 1 ? adding : 0);
-}
-
 Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
   return std::ranges::min(candidate_tilings(problem, capabilities), {}, [&](const Tiling& tiling) {
     return estimated_time(problem, tiling, capabilities);
   });
+}
+
+std::vector<Tiling> likeliest_tilings(const Problem& problem, const Capabilities& capabilities) {
+  constexpr std::size_t kMostTimed = 16;
+  std::vector<Tiling> tilings = candidate_tilings(problem, capabilities);
+  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) {
+    return estimated_time(problem, tiling, capabilities);
+  });
+  tilings.resize(std::min(tilings.size(), kMostTimed));
+  return tilings;
+}
+
+std::uint64_t digest(const Problem& problem, const std::vector<Tiling>& tilings) {
+  Hasher hasher;
+  hasher << Ints{problem.batch, problem.m, problem.n, problem.k} << problem.dtype
+         << problem.stores_chunks;
+  for (const Fetch& fetch : problem.fetches) {
+    hasher << fetch.along_k << fetch.threads_along_k << fetch.whole;
+  }
+  for (const Tiling& t : tilings) {
+    hasher << Ints{t.m,      t.n,     t.k,         t.workers_m, t.workers_n,
+                   t.slices, t.parts, t.direct[0], t.direct[1]};
+  }
+  return hasher.digest();
 }
 
 }  // namespace pumice::kernels

@@ -1,4 +1,4 @@
-// The tilings worth trying for a product, and the cost model that chooses among them.
+// The tilings worth trying for a product, and the choice among them.
 #pragma once
 
 #include <vector>
@@ -11,10 +11,12 @@ namespace pumice::kernels {
 std::vector<Tiling> candidate_tilings(const Problem& problem,
                                       const gpu::Capabilities& capabilities);
 
-// In clock cycles. It only has to rank the candidates.
-double estimated_time(const Problem& problem, const Tiling& tiling,
-                      const gpu::Capabilities& capabilities);
-
+// The one that the cost model likes best.
 Tiling choose_tiling(const Problem& problem, const gpu::Capabilities& capabilities);
+
+// The candidates worth timing, from that choice on, and a key for the tuner.
+std::vector<Tiling> likeliest_tilings(const Problem& problem,
+                                      const gpu::Capabilities& capabilities);
+std::uint64_t digest(const Problem& problem, const std::vector<Tiling>& tilings);
 
 }  // namespace pumice::kernels

@@ -1,7 +1,5 @@
 // The elements of a chunk, and the sums of their products.
 
-#define VECTOR (128 / ELEMENT_BITS)
-
 Sum element_of(uvec4 chunk, int i) {
 #if ELEMENT_BITS == 16
   return decode_element(field16(chunk, i));

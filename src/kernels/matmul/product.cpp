@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "expr/glsl.h"
+#include "kernels/tuner.h"
 
 namespace pumice::kernels {
 namespace {
@@ -17,6 +18,8 @@ constexpr int kColumnAxis = 2;
 
 // Workgroups walk the result in bands of this many tiles' rows, so that they share cached factors.
 constexpr std::int64_t kBandTiles = 8;
+// For how many vectors of results a thread holds the epilogue's operands at once.
+constexpr std::int64_t kMostHeldVectors = 4;
 
 DType dtype_of(const Factor& factor) { return factor.body.values[0].dtype(); }
 
@@ -28,84 +31,118 @@ std::int64_t pitch(const Body& body, const Operand& operand, const Dims& axis) {
 }
 
 Fetch choose_fetch(const Factor& factor) {
-  const auto& [body, axes, define_patches] = factor;
+  const auto& [body, axes, patches] = factor;
+  if (patches) return patches->fetch;
   const Operand& source = body.operands[0];
   const int vector = vector_length(dtype_of(factor));
   const auto divides = [&](int axis) { return body.extent(axes[axis]) % vector == 0; };
   const auto is_packed = [&](int axis) {
     return divides(axis) && spread(body, source, axes, axis, vector) == Spread::Packed;
   };
-  const Dims& outer = define_patches ? axes.back() : axes[kOuterAxis];
-  if (pitch(body, source, axes[kInnerAxis]) <= pitch(body, source, outer)) {
+  if (pitch(body, source, axes[kInnerAxis]) <= pitch(body, source, axes[kOuterAxis])) {
     return {.along_k = true, .threads_along_k = true, .whole = is_packed(kInnerAxis)};
   }
-  if (!define_patches && is_packed(kOuterAxis)) return {.whole = true};
+  if (is_packed(kOuterAxis)) return {.whole = true};
   // Single loads coalesce when neighbouring threads take neighbouring elements.
   return {.along_k = true, .whole = divides(kInnerAxis)};
 }
 
-std::string pair_of(bool a, bool b) { return fmt::format("bvec2({}, {})", a, b); }
+// A macro with a value for each factor, as tile.glsl describes.
+void define_sides(Shader& shader, std::string_view name, const std::function<int(int)>& value) {
+  shader.define(name, fmt::format("PICK({}, {})", value(0), value(1)));
+}
 
 void bind_factors(Shader& shader, const Product& product, const Problem& problem) {
-  const auto& [a, b] = problem.fetches;
-  shader.define("ALONG_K", pair_of(a.along_k, b.along_k));
-  shader.define("THREADS_ALONG_K", pair_of(a.threads_along_k, b.threads_along_k));
-  shader.define("WHOLE", pair_of(a.whole, b.whole));
-  shader.define("A_IS_PATCHES", product.factors[0].define_patches ? 1 : 0);
-  shader.define("B_IS_PATCHES", product.factors[1].define_patches ? 1 : 0);
+  const std::array<Fetch, 2>& fetches = problem.fetches;
+  define_sides(shader, "ALONG_K", [&](int side) { return fetches[side].along_k; });
+  define_sides(shader, "THREADS_ALONG_K", [&](int side) { return fetches[side].threads_along_k; });
+  define_sides(shader, "WHOLE", [&](int side) { return fetches[side].whole; });
+  define_sides(shader, "IS_PATCHES",
+               [&](int side) { return product.factors[side].patches.has_value(); });
   for (int side = 0; side < 2; ++side) {
     const Factor& factor = product.factors[side];
-    const Fetch& fetch = problem.fetches[side];
-    const std::string_view name = side == 0 ? "a" : "b";
-    shader.accessors(
-        factor.body, factor.axes,
-        {{factor.define_patches ? "image" : name, fetch.along_k ? kInnerAxis : kOuterAxis,
-          fetch.whole ? vector_length(problem.dtype) : 1}});
-    if (factor.define_patches) factor.define_patches(shader);
+    const Fetch& fetch = fetches[side];
+    if (factor.patches) {
+      factor.patches->define(shader);
+      continue;
+    }
+    shader.accessors(factor.body, factor.axes,
+                     {{side == 0 ? "a" : "b", fetch.along_k ? kInnerAxis : kOuterAxis,
+                       fetch.whole ? vector_length(problem.dtype) : 1}});
   }
 }
 
 // Accessor `out`, whose last axis counts the parts of K.
 void bind_result(Shader& shader, const Body& body, Axes axes, int width) {
   axes.resize(4);
-  const bool divides = body.extent(axes[kColumnAxis]) % width == 0;
-  shader.accessors(body, axes, {{"out", kColumnAxis, divides ? width : 1}});
-}
-
-std::string_view template_of(Algorithm algorithm) {
-  if (algorithm == Algorithm::Registers) return "kernels/matmul/registers.glsl";
-  return "kernels/matmul/cooperative.glsl";
+  shader.accessors(body, axes, {{"out", kColumnAxis, width}});
 }
 
 int result_width(const Problem& problem, const Tiling& tiling) {
   // Narrower vectors share the adding of slices among more threads.
-  const bool is_wide =
-      tiling.algorithm == Algorithm::Cooperative && tiling.slices == 1 && problem.n % 8 == 0;
-  return is_wide ? 8 : vector_length(widened(problem.dtype));
+  if (tiling.algorithm == Algorithm::Cooperative && tiling.slices == 1 && problem.n % 8 == 0)
+    return 8;
+  const int group = vector_length(widened(problem.dtype));
+  return problem.n % group == 0 ? group : 1;
+}
+
+void define_tiling(Shader& shader, const Problem& problem, const Tiling& tiling,
+                   const Mapping& mapping, int threads) {
+  shader.define("TILE_M", tiling.m);
+  shader.define("TILE_N", tiling.n);
+  shader.define("TILE_K", tiling.k);
+  shader.define("WORKERS_M", tiling.workers_m);
+  shader.define("WORKERS_N", tiling.workers_n);
+  shader.define("SLICES", tiling.slices);
+  shader.define("RUN", mapping.run);
+  const std::int64_t loop = std::int64_t{tiling.k} * mapping.unroll;
+  const bool is_whole = problem.k % loop == 0 && tiling.part_depth(problem.k) % loop == 0;
+  shader.define("WHOLE_LOOPS", is_whole ? 1 : 0);
+  define_sides(shader, "CHUNKS", [&](int side) {
+    return ceil_div(tiling.outer(side) * tiling.k / vector_length(problem.dtype), threads);
+  });
+  define_sides(shader, "SLAB_START", [&](int side) { return mapping.slabs[side].start; });
+  define_sides(shader, "SLAB_LINE", [&](int side) { return mapping.slabs[side].line; });
+  shader.define("SHARED_CHUNKS", mapping.shared_chunks);
 }
 
 void define_matrices(Shader& shader, const Problem& problem, const Tiling& tiling,
-                     const MatrixPlan& plan) {
+                     const Mapping& mapping, int threads) {
+  const gpu::MatrixShape& shape = mapping.shape;
+  const int rows = tiling.m / tiling.workers_m / shape.m;
+  const int columns = tiling.n / tiling.workers_n / shape.n;
   shader.define("BFLOAT16", problem.dtype == DType::BFloat16 ? 1 : 0);
-  shader.define("MATRIX_M", plan.shape.m);
-  shader.define("MATRIX_N", plan.shape.n);
-  shader.define("MATRIX_K", plan.shape.k);
-  shader.define("A_IS_DIRECT", tiling.direct[0] ? 1 : 0);
-  shader.define("B_IS_DIRECT", tiling.direct[1] ? 1 : 0);
-  shader.define("AHEAD", tiling.ahead);
-  shader.define("UNROLL", tiling.unroll);
-  shader.define("BUFFERS", plan.buffers);
-  shader.define("ROUNDS", plan.rounds);
-  const std::int64_t loop = std::int64_t{tiling.k} * tiling.unroll;
-  shader.define("WHOLE_LOOPS", tiling.unroll > 1 && problem.k % loop == 0 &&
-                                       tiling.part_depth(problem.k) % loop == 0
-                                   ? "true"
-                                   : "false");
+  shader.define("MATRIX_M", shape.m);
+  shader.define("MATRIX_N", shape.n);
+  shader.define("MATRIX_K", shape.k);
+  shader.define("FRAGMENTS_M", rows);
+  shader.define("FRAGMENTS_N", columns);
+  shader.define("RUNS", tiling.k / tiling.slices / mapping.run);
+  shader.define("MATRICES", mapping.run / shape.k);
+  define_sides(shader, "IS_DIRECT", [&](int side) { return tiling.direct[side]; });
+  shader.define("ANY_DIRECT", tiling.direct[0] || tiling.direct[1] ? 1 : 0);
+  shader.define("BUFFER_CHUNKS", mapping.buffer_chunks);
+  shader.define("BUFFERS", mapping.buffers);
+  shader.define("AHEAD", mapping.ahead);
+  shader.define("UNROLL", mapping.unroll);
+  shader.define("ONE_LOOP", mapping.is_one_loop ? 1 : 0);
+
+  const std::int64_t vectors =
+      ceil_div(tiling.m / mapping.rounds * tiling.n / result_width(problem, tiling), threads);
+  shader.define("DIRECT_RESULTS", mapping.direct_results ? 1 : 0);
+  shader.define("ROUNDS", mapping.rounds);
+  shader.define("ROUND_FRAGMENTS", rows / mapping.rounds);
+  shader.define("FRAGMENT_PAIRS", columns / 2);
+  shader.define("ROUND_VECTORS", vectors);
+  shader.define("PASS_VECTORS", std::min(vectors, kMostHeldVectors));
 }
 
 void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling,
                 const Body& result, const Axes& result_axes) {
-  const Problem problem = describe(product);
+  const Problem problem = describe(product, launches);
+  const Mapping mapping = map_tiling(problem, tiling, launches.capabilities).value();
+  const int threads = tiling.threads(launches.capabilities);
+  const int width = result_width(problem, tiling);
   const std::int64_t row_tiles = ceil_div(problem.m, tiling.m);
   const std::int64_t column_tiles = ceil_div(problem.n, tiling.n);
   const std::int64_t bands = ceil_div(row_tiles, kBandTiles);
@@ -113,22 +150,20 @@ void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling
   // Kernels count a little past the ends, and must not wrap.
   check_addressable(std::max({problem.m, problem.n, problem.k}), INT32_MAX);
 
-  Shader shader(launches, template_of(tiling.algorithm), tiling.threads(launches.capabilities));
+  const bool has_matrices = tiling.algorithm == Algorithm::Cooperative;
+  Shader shader(launches,
+                has_matrices ? "kernels/matmul/cooperative.glsl" : "kernels/matmul/registers.glsl",
+                threads);
   define_elements(shader, problem.dtype);
   bind_factors(shader, product, problem);
-  bind_result(shader, result, result_axes, result_width(problem, tiling));
-  shader.define("TILE_M", tiling.m);
-  shader.define("TILE_N", tiling.n);
-  shader.define("TILE_K", tiling.k);
-  shader.define("WORKERS_M", tiling.workers_m);
-  shader.define("WORKERS_N", tiling.workers_n);
-  shader.define("SLICES", tiling.slices);
-  // Only large tiles gain enough from this to pay for another shader.
-  const bool has_whole_steps = tiling.m * tiling.n >= 64 * 128 && problem.k % tiling.k == 0;
-  shader.define("WHOLE_STEPS", has_whole_steps ? "true" : "false");
-  if (tiling.algorithm == Algorithm::Cooperative) {
-    define_matrices(shader, problem, tiling,
-                    plan_matrices(problem, tiling, launches.capabilities).value());
+  bind_result(shader, result, result_axes, width);
+  define_tiling(shader, problem, tiling, mapping, threads);
+  if (has_matrices) {
+    define_matrices(shader, problem, tiling, mapping, threads);
+  } else {
+    shader.define("ROW_GROUPS",
+                  tiling.m / tiling.workers_m / vector_length(widened(problem.dtype)));
+    shader.define("ROW_VECTORS", tiling.n / tiling.workers_n / width);
   }
   shader.size("rows", problem.m);
   shader.size("columns", problem.n);
@@ -144,7 +179,7 @@ void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling
 
 // Each part of K goes to scratch memory, and a second launch adds them in a fixed order.
 void plan_parts(Launches& launches, const Product& product, const Tiling& tiling) {
-  const Problem problem = describe(product);
+  const Problem problem = describe(product, launches);
   const DType dtype = widened(problem.dtype);
   const Shape sizes{tiling.parts, problem.batch, problem.m, problem.n};
   const Axes axes{{1}, {2}, {3}, {0}};
@@ -180,14 +215,18 @@ Product oriented(Product product) {
   return product;
 }
 
-Problem describe(const Product& product) {
+Problem describe(const Product& product, const Launches& launches) {
   const auto extent = [&](int axis) { return product.result.extent(product.result_axes[axis]); };
   return {.dtype = dtype_of(product.factors[0]),
           .batch = extent(kBatchAxis),
           .m = extent(kRowAxis),
           .n = extent(kColumnAxis),
           .k = product.k,
-          .fetches = {choose_fetch(product.factors[0]), choose_fetch(product.factors[1])}};
+          .fetches = {choose_fetch(product.factors[0]), choose_fetch(product.factors[1])},
+          .stores_chunks = extent(kColumnAxis) % 8 == 0 &&
+                           spread(product.result, product.result.stores[0].target,
+                                  product.result_axes, kColumnAxis, 8) == Spread::Packed,
+          .is_baked = launches.bake_sizes};
 }
 
 void plan_product(Launches& launches, const Product& product, const Tiling& tiling) {
@@ -197,13 +236,22 @@ void plan_product(Launches& launches, const Product& product, const Tiling& tili
 
 void plan_product(Launches& launches, Product product) {
   product = oriented(std::move(product));
-  plan_product(launches, product, choose_tiling(describe(product), launches.capabilities));
+  const Problem problem = describe(product, launches);
+  if (launches.tuner == nullptr) {
+    return plan_product(launches, product, choose_tiling(problem, launches.capabilities));
+  }
+  const std::vector<Tiling> tilings = likeliest_tilings(problem, launches.capabilities);
+  const auto candidates = [&](Launches& into, int i) { plan_product(into, product, tilings[i]); };
+  const int count = static_cast<int>(tilings.size());
+  candidates(launches,
+             launches.tuner->choose(digest(problem, tilings), launches, count, candidates));
 }
 
 void define_elements(Shader& shader, DType dtype) {
   const DType wide = widened(dtype);
   shader.define("Sum", wide);
   shader.define("ZERO", glsl_constant(0, wide));
+  shader.define("VECTOR", vector_length(dtype));
   shader.define("ELEMENT_BITS", 8 * size_of(dtype));
   shader.define("decode_element", fmt::format("decode_{}", dtype));
   shader.define("decode_sum", fmt::format("decode_{}", wide));

@@ -3,19 +3,25 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 
 #include "kernels/matmul/choice.h"
 #include "kernels/shader.h"
 
 namespace pumice::kernels {
 
-// A batch of matrices, with axes for the batch, the result's rows or columns, and K.
+// A factor that conv/patches.glsl reads from an image.
+struct Patches {
+  Fetch fetch;
+  std::function<void(Shader&)> define;  // all that it needs, the accessor included
+};
+
+// A batch of matrices, with axes for the batch, the result's rows or columns, and K. Zeros may
+// extend an axis to whole chunks.
 struct Factor {
   Body body;
   Axes axes;
-  // Set if the body is an image and the matrix its patches. Defines what conv/patches.glsl needs,
-  // which also gives the meaning of the axes.
-  std::function<void(Shader&)> define_patches{};
+  std::optional<Patches> patches{};
 };
 
 // result[batch, m, n] is the sum over k of factors[0][batch, m, k] * factors[1][batch, n, k].
@@ -29,10 +35,10 @@ struct Product {
 // The same product, with the factors in the order that the kernels run best.
 Product oriented(Product product);
 
-Problem describe(const Product& product);
+Problem describe(const Product& product, const Launches& launches);
 
 void plan_product(Launches& launches, const Product& product, const Tiling& tiling);
-// Orients the product, and takes the tiling that the cost model likes best.
+// Orients the product, and takes the tiling that the tuner or else the cost model likes best.
 void plan_product(Launches& launches, Product product);
 
 // Defines Sum, VECTOR, ELEMENT and so on, for element.glsl.

@@ -1,24 +1,24 @@
 // The portable product. Each step widens a slab of both factors into shared memory, and each thread
 // sums a block of results in registers while the next slab is on its way.
-#include "kernels/matmul/factors.glsl"
+#include "kernels/matmul/tile.glsl"
 
 // Shared memory is read in groups: the sums that fill a uvec4.
-#define GROUP (ELEMENT_BITS == 64 ? 2 : 4)
+#if ELEMENT_BITS == 64
+#define GROUP 2
+#else
+#define GROUP 4
+#endif
 #define BLOCK_M (TILE_M / WORKERS_M)
 #define BLOCK_N (TILE_N / WORKERS_N)
 #define WORKERS (WORKERS_M * WORKERS_N)
+#define FETCHES_PAST 1
 
-// A slab has a line of groups for each k. One more group spreads transposing stores over the banks.
-const uvec2 LINE = TILE / GROUP + 1;
-const uvec2 SLAB = uvec2(0, LINE[A] * TILE_K);
-shared uvec4 groups[max((LINE[A] + LINE[B]) * TILE_K, (SLICES - 1) * TILE_M * TILE_N / GROUP)];
+// Holds a step of the factors, and later the sums of the slices.
+shared uvec4 memory[SHARED_CHUNKS];
 
-uvec4 held[2][MOST_THREAD_CHUNKS];
-Sum sums[BLOCK_M][BLOCK_N];
-
-// A thread's groups are a workgroup's width apart, so that neighbours read neighbouring groups.
 uvec2 worker = uvec2(thread % WORKERS / WORKERS_N, thread % WORKERS_N);
 uint slice = thread / WORKERS;
+Sum sums[BLOCK_M][BLOCK_N];
 
 Sum member(uvec4 group, int i) {
   return decode_sum(GROUP == 2 ? field64(group, i % 2) : field32(group, i));
@@ -33,50 +33,20 @@ uvec4 group_of(Sum members[GROUP]) {
 #endif
 }
 
-void fetch_slab(int side, uint k) {
-  [[unroll]] for (uint i = 0; i < MOST_THREAD_CHUNKS; ++i) {
-    const uvec2 at = chunk_start(side, i);
-    if (has_chunk(side, i)) held[side][i] = fetch_chunk(side, at.x, k + at.y);
-  }
-}
-
-void share_chunk(int side, uvec2 at, uvec4 chunk) {
-  const uint first = SLAB[side] + at.y * LINE[side] + at.x / GROUP;
-  if (ALONG_K[side]) {
-    [[unroll]] for (int i = 0; i < VECTOR; ++i) {
-      const uvec2 bits = encode_sum(element_of(chunk, i));
-      const uint word = at.x % GROUP * (4 / GROUP);
-      groups[first + i * LINE[side]][word] = bits.x;
-      if (GROUP == 2) groups[first + i * LINE[side]][word + 1] = bits.y;
-    }
-    return;
-  }
-  [[unroll]] for (int g = 0; g < VECTOR / GROUP; ++g) {
-    Sum members[GROUP];
-    [[unroll]] for (int i = 0; i < GROUP; ++i) { members[i] = element_of(chunk, g * GROUP + i); }
-    groups[first + g] = group_of(members);
-  }
-}
-
-void share_slab(int side) {
-  [[unroll]] for (uint i = 0; i < MOST_THREAD_CHUNKS; ++i) {
-    if (has_chunk(side, i)) share_chunk(side, chunk_start(side, i), held[side][i]);
-  }
-}
+#define PICK(a, b) a
+#include "kernels/matmul/register_factor.glsl"
+#undef PICK
+#define PICK(a, b) b
+#include "kernels/matmul/register_factor.glsl"
+#undef PICK
 
 void multiply_line(uint k) {
-  uvec4 a[BLOCK_M / GROUP];
-  uvec4 b[BLOCK_N / GROUP];
-  [[unroll]] for (int g = 0; g < BLOCK_M / GROUP; ++g) {
-    a[g] = groups[SLAB[A] + k * LINE[A] + g * WORKERS_M + worker[A]];
-  }
-  [[unroll]] for (int g = 0; g < BLOCK_N / GROUP; ++g) {
-    b[g] = groups[SLAB[B] + k * LINE[B] + g * WORKERS_N + worker[B]];
-  }
+  Sum a[BLOCK_M];
+  Sum b[BLOCK_N];
+  a_read_line(k, a);
+  b_read_line(k, b);
   [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) {
-      accumulate(sums[i][j], member(a[i / GROUP], i % GROUP), member(b[j / GROUP], j % GROUP));
-    }
+    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { accumulate(sums[i][j], a[i], b[j]); }
   }
 }
 
@@ -91,8 +61,8 @@ void add_slices() {
     [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
       [[unroll]] for (int j = 0; j < BLOCK_N; j += GROUP) {
         Sum members[GROUP];
-        [[unroll]] for (int e = 0; e < GROUP; ++e) { members[e] = sums[i][j + e]; }
-        groups[handed_over(slice, i, j)] = group_of(members);
+        REPEAT(e, GROUP, members[e] = sums[i][j + e]);
+        memory[handed_over(slice, i, j)] = group_of(members);
       }
     }
   }
@@ -101,45 +71,50 @@ void add_slices() {
   for (uint from = 1; from < SLICES; ++from) {
     [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
       [[unroll]] for (int j = 0; j < BLOCK_N; j += GROUP) {
-        const uvec4 group = groups[handed_over(from, i, j)];
-        [[unroll]] for (int e = 0; e < GROUP; ++e) {
-          sums[i][j + e] = add(sums[i][j + e], member(group, e));
-        }
+        const uvec4 group = memory[handed_over(from, i, j)];
+        REPEAT(e, GROUP, sums[i][j + e] = add(sums[i][j + e], member(group, e)));
       }
     }
   }
 }
 
-void store_block() {
-  [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; j += out_WIDTH) {
-      const uvec2 group = uvec2(i, j) / GROUP * uvec2(WORKERS_M, WORKERS_N) + worker;
-      const uvec2 at = corner + group * GROUP + uvec2(i, j) % GROUP;
-      Results results[out_WIDTH];
-      [[unroll]] for (int e = 0; e < out_WIDTH; ++e) { results[e].r0 = sums[i][j + e]; }
-      if (at.x < rows && at.y < columns) out_write(batch, at.x, at.y, part, results);
-    }
-  }
+uvec2 result_at(int i, int j) {
+  return corner + uvec2(a_group_start(i / GROUP) + i % GROUP, b_group_start(j / GROUP) + j % GROUP);
+}
+
+// Loads cannot pass stores, so a group of rows fetches together.
+void store_rows(int first, int j) {
+  out_Data fetched[GROUP];
+  REPEAT(i, GROUP, fetched[i] = fetch_for_store(result_at(first + i, j)));
+  REPEAT(i, GROUP, {
+    Results results[out_WIDTH];
+    REPEAT(e, out_WIDTH, results[e].r0 = sums[first + i][j + e]);
+    store_if_inside(result_at(first + i, j), fetched[i], results);
+  });
 }
 
 void kernel(uint workgroup) {
   if (!find_tile(workgroup)) return;
+  a_fetch_slab(k_begin);
+  b_fetch_slab(k_begin);
   [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
     [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { sums[i][j] = ZERO; }
   }
-  fetch_slab(A, k_begin);
-  fetch_slab(B, k_begin);
-  for (uint k = k_begin; k < k_end; k += TILE_K) {
-    share_slab(A);
-    share_slab(B);
+  uint k = k_begin;
+  do {
+    a_share_slab();
+    b_share_slab();
+    // Before the barrier, past which the compiler does not sink them.
+    a_fetch_slab(k + TILE_K);
+    b_fetch_slab(k + TILE_K);
     barrier();
-    fetch_slab(A, step_start(k + TILE_K));
-    fetch_slab(B, step_start(k + TILE_K));
-    [[unroll]] for (uint line = 0; line < TILE_K / SLICES; ++line) {
-      multiply_line(slice * (TILE_K / SLICES) + line);
-    }
+    REPEAT(line, RUN, multiply_line(slice * RUN + line));
     barrier();
-  }
-  if (SLICES > 1) add_slices();
-  if (slice == 0) store_block();
+    k += TILE_K;
+  } while (k < k_end);
+#if SLICES > 1
+  add_slices();
+  if (slice > 0) return;
+#endif
+  REPEAT(g, ROW_GROUPS, REPEAT(v, ROW_VECTORS, store_rows(g * GROUP, v * out_WIDTH)));
 }

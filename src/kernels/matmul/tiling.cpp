@@ -7,24 +7,80 @@ namespace {
 
 using gpu::Capabilities;
 
-// The bytes that cooperative.glsl stages a step of the factors in.
-int staged_bytes(const Problem& problem, const Tiling& tiling) {
-  int bytes = 0;
-  for (int side = 0; side < 2; ++side) {
-    const int outer = side == 0 ? tiling.m : tiling.n;
-    const int lines = problem.fetches[side].along_k ? outer : tiling.k;
-    if (!tiling.direct[side]) bytes += 2 * outer * tiling.k + lines * kVectorBytes;
-  }
-  return bytes;
+// Lanes can set and take the elements of two matrices at once, which span this much.
+constexpr int kQuadRun = 32;
+// As many as repeat.glsl can count.
+constexpr int kMostRepeats = 16;
+
+// One more chunk in each line spreads the lines over the banks.
+void add_slab(Mapping& mapping, int side, int lines, int line_chunks) {
+  mapping.slabs[side] = {mapping.buffer_chunks, line_chunks + 1};
+  mapping.buffer_chunks += lines * (line_chunks + 1);
+}
+
+Mapping map_registers(const Problem& problem, const Tiling& tiling, int& result_chunks) {
+  const int group = vector_length(widened(problem.dtype));
+  Mapping mapping{.run = tiling.k / tiling.slices};
+  for (int side = 0; side < 2; ++side)
+    add_slab(mapping, side, tiling.k, tiling.outer(side) / group);
+  result_chunks = (tiling.slices - 1) * tiling.m * tiling.n / group;
+  return mapping;
 }
 
 bool suits(const gpu::MatrixShape& shape, const Problem& problem, const Tiling& tiling) {
-  const bool is_direct = tiling.direct[0] || tiling.direct[1];
-  const int run = is_direct ? 32 : shape.k;
   return shape.operand == problem.dtype && shape.m % 8 == 0 && shape.n % 8 == 0 &&
-         shape.k % 8 == 0 && (!is_direct || (shape.m == 16 && shape.n == 16 && shape.k == 16)) &&
-         tiling.m % (tiling.workers_m * shape.m) == 0 &&
-         tiling.n % (tiling.workers_n * shape.n) == 0 && tiling.k % (tiling.slices * run) == 0;
+         shape.k % 8 == 0 && tiling.m % (tiling.workers_m * shape.m) == 0 &&
+         tiling.n % (tiling.workers_n * shape.n) == 0 && tiling.k % (tiling.slices * shape.k) == 0;
+}
+
+// All loads that cross the loop's end share one counter, so none can be awaited alone. Without a
+// barrier to overlap with, fetching ahead therefore pays only where there is no loop.
+void choose_loop(const Problem& problem, const Tiling& tiling, Mapping& mapping) {
+  const std::int64_t steps = tiling.part_depth(problem.k) / tiling.k;
+  mapping.is_one_loop = steps <= (problem.is_baked && !tiling.is_staged() ? kMostRepeats : 2);
+  mapping.unroll = mapping.is_one_loop ? static_cast<int>(steps) : 2;
+  if (!tiling.is_staged()) mapping.ahead = mapping.is_one_loop ? 2 : 0;
+}
+
+std::optional<Mapping> map_matrices(const Problem& problem, const Tiling& tiling,
+                                    const Capabilities& capabilities, int& result_chunks) {
+  const bool is_quad = capabilities.quad_matrices;
+  const auto shape = std::ranges::find_if(capabilities.cooperative_matrices, [&](const auto& s) {
+    return suits(s, problem, tiling) && (!is_quad || (s.m == 16 && s.n == 16 && s.k == 16));
+  });
+  if (shape == capabilities.cooperative_matrices.end()) return std::nullopt;
+  const int rows = tiling.m / tiling.workers_m / shape->m;
+  const int columns = tiling.n / tiling.workers_n / shape->n;
+  // Narrow subgroups have few registers to hold their sums in.
+  if (2 * rows * columns > capabilities.subgroup_size) return std::nullopt;
+
+  Mapping mapping{.run = tiling.k / tiling.slices, .shape = *shape};
+  for (int side = 0; side < 2; ++side) {
+    const bool along_k = problem.fetches[side].along_k;
+    const int outer = tiling.outer(side);
+    if (!tiling.direct[side]) {
+      add_slab(mapping, side, along_k ? outer : tiling.k, (along_k ? tiling.k : outer) / 8);
+    } else if (is_quad && along_k) {
+      mapping.run = kQuadRun;
+    } else {
+      return std::nullopt;
+    }
+  }
+
+  choose_loop(problem, tiling, mapping);
+  mapping.direct_results =
+      is_quad && problem.stores_chunks && tiling.slices == 1 && columns % 2 == 0;
+  if (mapping.direct_results) {
+    mapping.rounds = rows * columns > 8 ? 2 - rows % 2 : 1;
+    return mapping;
+  }
+  result_chunks = tiling.slices * tiling.m * (tiling.n / 4 + 1);
+  if (result_chunks * kVectorBytes > capabilities.shared_bytes ||
+      tiling.m * tiling.n > 32 * tiling.threads(capabilities)) {
+    mapping.rounds = rows;
+    result_chunks /= rows;
+  }
+  return mapping;
 }
 
 }  // namespace
@@ -34,38 +90,23 @@ int Tiling::threads(const Capabilities& capabilities) const {
   return workers_m * workers_n * slices * lanes;
 }
 
-std::optional<MatrixPlan> plan_matrices(const Problem& problem, const Tiling& tiling,
-                                        const Capabilities& capabilities) {
+std::optional<Mapping> map_tiling(const Problem& problem, const Tiling& tiling,
+                                  const Capabilities& capabilities) {
+  const int threads = tiling.threads(capabilities);
+  if (threads > capabilities.max_threads) return std::nullopt;
   for (int side = 0; side < 2; ++side) {
-    const Fetch& fetch = problem.fetches[side];
-    const bool can_be_direct = capabilities.quad_matrices && fetch.threads_along_k && fetch.whole;
-    if (tiling.direct[side] && !can_be_direct) return std::nullopt;
+    const int chunks = tiling.outer(side) * tiling.k / vector_length(problem.dtype);
+    if (!tiling.direct[side] && chunks > kMostRepeats * threads) return std::nullopt;
   }
-  const auto shape = std::ranges::find_if(capabilities.cooperative_matrices,
-                                          [&](const auto& s) { return suits(s, problem, tiling); });
-  if (shape == capabilities.cooperative_matrices.end()) return std::nullopt;
-
-  // Narrow subgroups have few registers to hold their sums in.
-  const int fragments =
-      tiling.m / tiling.workers_m / shape->m * (tiling.n / tiling.workers_n / shape->n);
-  if (2 * fragments > capabilities.subgroup_size) return std::nullopt;
-  const int room = capabilities.shared_bytes;
-  const int staged = staged_bytes(problem, tiling);
-  const int results = tiling.slices * tiling.m * (tiling.n + 4) * 4;
-  const bool at_once = results <= room && tiling.m * tiling.n <= 32 * tiling.threads(capabilities);
-  const int rounds = at_once ? 1 : tiling.m / tiling.workers_m / shape->m;
-  if (staged > room || results / rounds > room) return std::nullopt;
-  return MatrixPlan{*shape, 2 * staged <= room ? 2 : 1, rounds};
-}
-
-bool can_run(const Problem& problem, const Tiling& tiling, const Capabilities& capabilities) {
-  if (tiling.threads(capabilities) > capabilities.max_threads) return false;
-  if (tiling.algorithm == Algorithm::Cooperative) {
-    return plan_matrices(problem, tiling, capabilities).has_value();
-  }
-  const int sums =
-      std::max((tiling.m + tiling.n + 8) * tiling.k, (tiling.slices - 1) * tiling.m * tiling.n);
-  return sums * size_of(widened(problem.dtype)) <= capabilities.shared_bytes;
+  int result_chunks = 0;
+  std::optional<Mapping> mapping = tiling.algorithm == Algorithm::Registers
+                                       ? map_registers(problem, tiling, result_chunks)
+                                       : map_matrices(problem, tiling, capabilities, result_chunks);
+  const int room = capabilities.shared_bytes / kVectorBytes;
+  if (!mapping || std::max(mapping->buffer_chunks, result_chunks) > room) return std::nullopt;
+  if (mapping->unroll > 1 && 2 * mapping->buffer_chunks <= room) mapping->buffers = 2;
+  mapping->shared_chunks = std::max({mapping->buffers * mapping->buffer_chunks, result_chunks, 1});
+  return mapping;
 }
 
 }  // namespace pumice::kernels

@@ -18,6 +18,9 @@ struct Fetch {
   bool along_k = false;          // whether a chunk runs along K, or across it
   bool threads_along_k = false;  // the same for the chunks of neighbouring threads
   bool whole = false;            // whether a chunk is fetched at once, or element by element
+
+  // Whether a chunk is one load.
+  bool is_packed() const { return whole && along_k == threads_along_k; }
 };
 
 // All that the choice of a tiling depends on. No size is zero.
@@ -28,6 +31,8 @@ struct Problem {
   std::int64_t n;
   std::int64_t k;
   std::array<Fetch, 2> fetches{Fetch{true, true, true}, Fetch{true, true, true}};
+  bool stores_chunks = true;  // whether each eight results of a row are stored at once
+  bool is_baked = false;      // whether its shader may serve these sizes alone
 };
 
 enum class Algorithm : std::uint8_t {
@@ -45,29 +50,44 @@ struct Tiling {
   int workers_m;
   int workers_n;
   int slices;
-  // Only with cooperative matrices: the factors that bypass shared memory, how many steps are
-  // fetched ahead, and how many are unrolled, which is a multiple of that and at most 4.
+  // Only with cooperative matrices: the factors that bypass shared memory.
   std::array<bool, 2> direct{};
-  int ahead = 1;
-  int unroll = 1;
   // The workgroups that share each result's K.
   int parts = 1;
 
+  bool is_staged() const { return !direct[0] || !direct[1]; }
+  std::int64_t tiles(const Problem& problem) const {
+    return problem.batch * ceil_div(problem.m, m) * ceil_div(problem.n, n);
+  }
+  int outer(int side) const { return side == 0 ? m : n; }
   int threads(const gpu::Capabilities& capabilities) const;
   std::int64_t part_depth(std::int64_t depth) const { return round_up(ceil_div(depth, parts), k); }
 };
 
-// How a cooperative tiling uses the device.
-struct MatrixPlan {
-  gpu::MatrixShape shape;
-  int buffers;  // of staged factors
-  int rounds;   // in which the results leave
+// How a tiling uses the device. Shared memory is counted in chunks.
+struct Mapping {
+  // A step of a staged factor.
+  struct Slab {
+    int start = 0;
+    int line = 0;
+  };
+
+  int run;  // how much of K a worker multiplies at once
+  std::array<Slab, 2> slabs{};
+  int buffer_chunks = 0;  // of both slabs
+  int buffers = 1;
+  int shared_chunks = 1;
+  // Only with cooperative matrices.
+  gpu::MatrixShape shape{};
+  int ahead = 1;   // how many steps are fetched before their use
+  int unroll = 1;  // steps in the loop
+  bool is_one_loop = false;
+  bool direct_results = false;  // whether they bypass shared memory
+  int rounds = 1;               // in which the results leave
 };
 
-// Nothing if the device's matrices or its shared memory do not suit the tiling.
-std::optional<MatrixPlan> plan_matrices(const Problem& problem, const Tiling& tiling,
-                                        const gpu::Capabilities& capabilities);
-
-bool can_run(const Problem& problem, const Tiling& tiling, const gpu::Capabilities& capabilities);
+// Nothing if the device cannot run the tiling.
+std::optional<Mapping> map_tiling(const Problem& problem, const Tiling& tiling,
+                                  const gpu::Capabilities& capabilities);
 
 }  // namespace pumice::kernels

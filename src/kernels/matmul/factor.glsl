@@ -1,0 +1,53 @@
+// One factor's chunks. ALONG_K, THREADS_ALONG_K and WHOLE are its kernels::Fetch.
+#if IS_PATCHES
+#include "kernels/conv/patches.glsl"
+#endif
+
+// One accessor's width of elements. Past the end of K, both factors are zero.
+uvec4 OWN(piece)(uint outer, uint k) {
+#if !WHOLE_LOOPS
+  if (k >= k_end) return uvec4(0);
+#endif
+#if IS_PATCHES
+  return fetch_patch(batch, outer, k);
+#else
+  return OWN(pack0)(OWN(fetch)(batch, outer, k))[0];
+#endif
+}
+
+// The chunk that starts at `line` in the tile. Past the end of its outer axis a factor repeats
+// itself, which takes no test in the loop and only reaches results that are never stored.
+uvec4 OWN(chunk)(uint line, uint k) {
+  const uint width = ALONG_K > 0 ? 1 : VECTOR;
+  const uint outer =
+      min(PICK(corner.x, corner.y) + line, (PICK(rows, columns) - 1) / width * width);
+#if WHOLE_LOOPS && FETCHES_PAST
+  // Only what is fetched ahead can be past the end, and that is never multiplied.
+  k = min(k, k_end - VECTOR / width);
+#endif
+#if WHOLE
+  return OWN(piece)(outer, k);
+#else
+  uvec4 chunk = uvec4(0);
+  REPEAT(i, VECTOR, insert_element(chunk, i, OWN(piece)(outer, k + i)));
+  return chunk;
+#endif
+}
+
+// A workgroup fetches a step of the factor together, and each thread takes up to CHUNKS of it.
+bool OWN(has_chunk)(int i) {
+  const uint count = TILE_OUTER * TILE_K / VECTOR;
+  return (i + 1) * THREADS <= count || i * THREADS + thread < count;
+}
+
+// As (line, k).
+uvec2 OWN(chunk_start)(int i) {
+  const uint index = i * THREADS + thread;
+  const uvec2 size = ALONG_K > 0 ? uvec2(1, VECTOR) : uvec2(VECTOR, 1);
+  const uvec2 count = uvec2(TILE_OUTER, TILE_K) / size;
+#if THREADS_ALONG_K
+  return size * uvec2(index / count.y, index % count.y);
+#else
+  return size * uvec2(index % count.x, index / count.x);
+#endif
+}
