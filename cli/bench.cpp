@@ -14,15 +14,14 @@
 #include "launches.h"
 #include "progress.h"
 #include "text.h"
+#include "timing.h"
 
 namespace pumice::cli {
 namespace {
 
 using formats::Model;
-using Views = std::span<const formats::HostTensor>;
 using Launches = std::vector<Launch>;
 
-constexpr std::size_t kLeastCalls = 5;
 constexpr int kProfiledCalls = 5;
 
 // In microseconds.
@@ -31,12 +30,6 @@ struct Timings {
   double first_call;
   std::vector<double> calls;  // ascending
   Launches launches;          // of one call, in order
-
-  double quantile(double fraction) const {
-    const double at = fraction * static_cast<double>(calls.size() - 1);
-    const auto below = static_cast<std::size_t>(at);
-    return std::lerp(calls[below], calls[std::min(below + 1, calls.size() - 1)], at - below);
-  }
 };
 
 double total_us(const Launches& launches) {
@@ -48,26 +41,6 @@ double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 double gigabytes_per_second(const Launch& launch) {
   return ratio(static_cast<double>(launch.bytes) / 1e3, launch.duration_us);
-}
-
-// From host memory to host memory.
-double time_call(const Model& model, Views inputs) {
-  const Stopwatch watch;
-  model.run(inputs);
-  return watch.microseconds();
-}
-
-std::vector<double> time_calls(const Model& model, Views inputs, const Options& options) {
-  with_progress("Warming up", [&] {
-    for (const Stopwatch watch; watch.seconds() < options.warmup_seconds;) model.run(inputs);
-  });
-  const Progress progress("Timing");
-  std::vector<double> calls;
-  for (const Stopwatch watch; calls.size() < kLeastCalls || watch.seconds() < options.seconds;) {
-    calls.push_back(time_call(model, inputs));
-  }
-  std::ranges::sort(calls);
-  return calls;
 }
 
 // One whole call, the median one, since the launches may differ from call to call.
@@ -139,9 +112,9 @@ json::object to_json(const Model& model, const Inputs& inputs, const Timings& ti
           {"first_call_us", timings.first_call},
           {"calls", timings.calls.size()},
           {"min_us", timings.calls.front()},
-          {"p10_us", timings.quantile(0.1)},
-          {"median_us", timings.quantile(0.5)},
-          {"p90_us", timings.quantile(0.9)},
+          {"p10_us", quantile(timings.calls, 0.1)},
+          {"median_us", quantile(timings.calls, 0.5)},
+          {"p90_us", quantile(timings.calls, 0.9)},
           {"max_us", timings.calls.back()},
           {"launches_us", total},
           {"launches", launches}};
@@ -179,14 +152,14 @@ void print(const Model& model, const Inputs& inputs, const Timings& timings, std
   given.print();
 
   const auto range = [&](double low, double high) {
-    return fmt::format("{} to {}", time_text(timings.quantile(low)),
-                       time_text(timings.quantile(high)));
+    return fmt::format("{} to {}", time_text(quantile(timings.calls, low)),
+                       time_text(quantile(timings.calls, high)));
   };
   Table times(fmt::format("Time on {}", info_of(model.device()).name), "<<");
   times.add({"load", time_text(timings.load)});
   times.add({"first call", time_text(timings.first_call)});
   times.add({"median", fmt::format("{} over {} calls, from host memory to host memory",
-                                   time_text(timings.quantile(0.5)), timings.calls.size())});
+                                   time_text(quantile(timings.calls, 0.5)), timings.calls.size())});
   times.add({"10% to 90%", range(0.1, 0.9)});
   times.add({"all", range(0, 1)});
   times.print();

@@ -28,5 +28,6 @@ void devices(const Options& options);
 void inspect(const Options& options);
 void run(const Options& options);
 void bench(const Options& options);
+void tune(const Options& options);
 
 }  // namespace pumice::cli

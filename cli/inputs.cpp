@@ -201,8 +201,8 @@ std::vector<formats::HostTensor> Inputs::views() const {
   return tensors;
 }
 
-formats::Model load_model(const Options& options, gpu::Device& device) {
-  const formats::Model model = formats::Model::load(options.model, device);
+formats::Model load_model(const Options& options, gpu::Device& device, bool tunes) {
+  const formats::Model model = formats::Model::load(options.model, device, tunes);
   return options.method.empty() ? model : model.method(options.method);
 }
 

@@ -16,7 +16,7 @@ struct Inputs {
   std::vector<formats::HostTensor> views() const;
 };
 
-formats::Model load_model(const Options& options, gpu::Device& device);
+formats::Model load_model(const Options& options, gpu::Device& device, bool tunes = false);
 
 // Needs a file for every input.
 Inputs read_inputs(const formats::Model& model, const Options& options);

@@ -55,6 +55,7 @@ class Parser {
     add_inspect();
     add_run();
     add_bench();
+    add_tune();
     app_.footer(kExitCodes);
   }
 
@@ -117,6 +118,13 @@ class Parser {
         ->capture_default_str();
   }
 
+  void add_timed_model(CLI::App& command) {
+    add_model(command);
+    add_made_up_inputs(command);
+    add_seconds(command, "--warmup", options_.warmup_seconds, "How long to run before timing");
+    add_seconds(command, "--seconds", options_.seconds, "How long to time");
+  }
+
   void add_devices() { add("devices", devices, "List the usable GPUs and their features"); }
 
   void add_inspect() {
@@ -142,15 +150,18 @@ class Parser {
 
   void add_bench() {
     CLI::App& command = add("bench", bench, "Time a model, as a whole and by launch");
-    add_model(command);
-    add_made_up_inputs(command);
-    add_seconds(command, "--warmup", options_.warmup_seconds, "How long to run before timing");
-    add_seconds(command, "--seconds", options_.seconds, "How long to time");
+    add_timed_model(command);
     command.add_option("--top", options_.top, "How many launches the table shows; 0 for all")
         ->capture_default_str();
     command.add_option("--trace", options_.trace, "Write one call's launches for ui.perfetto.dev")
         ->type_name("FILE");
     command.footer("Example:\n  pumice bench resnet.pt2 --shape x=8,3,224,224 --trace trace.json");
+  }
+
+  void add_tune() {
+    CLI::App& command = add("tune", tune, "Find a model's quickest kernels on this GPU");
+    add_timed_model(command);
+    command.footer("Example:\n  pumice tune resnet.pt2 --shape x=8,3,224,224");
   }
 
   CLI::App app_{"Runs PyTorch's .pt2 and .pte files on any Vulkan GPU.", "pumice"};

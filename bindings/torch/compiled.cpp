@@ -98,6 +98,7 @@ runtime::Program to_program(nb::handle source) {
   for (const nb::handle output : source.attr("outputs")) {
     program.outputs.push_back(to_output(output));
   }
+  program.tunes = nb::cast<bool>(source.attr("tunes"));
   program.default_float = supported_dtype(c10::get_default_dtype_as_scalartype());
   return program;
 }

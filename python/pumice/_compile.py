@@ -31,7 +31,7 @@ def _route_graphs() -> None:
         from pumice import _compile_backend
 
         if _compile_backend.uses_device(module):
-            return _compile_backend.vulkan(module, inputs)
+            return _compile_backend.vulkan(module, inputs, options=self.config)
         return call_inductor(self, module, inputs, **kwargs)
 
     # The entry point would do, but a package that is only on the path has none.

@@ -1,7 +1,7 @@
 """The backend that dynamo calls. AOTAutograd turns its graph into functional ATen graphs."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,18 +16,33 @@ from torch.utils._pytree import tree_leaves
 
 from pumice import _torch, _vulkan
 from pumice._compile_graph import compile_graph
-from pumice._compile_program import ONLY_SAVED, is_supported
+from pumice._compile_program import ONLY_SAVED, TUNED, is_supported
 
 
-def vulkan(module: fx.GraphModule, inputs: Sequence[Any], **_tuning: Any) -> Callable[..., Any]:
-    """Ignores `mode` and `options`, which tune Inductor."""
+def vulkan(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Of Inductor's modes and options, only max-autotune means something here."""
+    tunes = "max-autotune" in (mode or "") or bool((options or {}).get("max_autotune"))
+
+    def marking(compiler: Callable[..., Any]) -> Callable[..., Any]:
+        def compile_marked(part: fx.GraphModule, part_inputs: Any) -> Any:
+            for node in part.graph.nodes:
+                node.meta[TUNED] = tunes
+            return compiler(part, part_inputs)
+
+        return compile_marked
+
     written = _written_inputs(module)
     if not uses_device(module) or (written and _torch.writes_overlap(tuple(inputs), written)):
         return module.forward
     compiled = aot_autograd(
-        inference_compiler=_compile_inference,
-        fw_compiler=_compile_forward,
-        bw_compiler=_compile,
+        inference_compiler=marking(_compile_inference),
+        fw_compiler=marking(_compile_forward),
+        bw_compiler=marking(_compile),
         partition_fn=min_cut_rematerialization_partition,
         decompositions=_decompositions(),
         keep_inference_input_mutations=True,

@@ -14,6 +14,8 @@ from pumice import _torch
 
 # A key of a node's metadata: its result leaves its program only for the backward pass.
 ONLY_SAVED = "pumice_only_saved"
+# Another: its program times its kernels' candidates.
+TUNED = "pumice_tuned"
 
 
 @dataclasses.dataclass
@@ -43,6 +45,7 @@ class Program:
     inputs: list[Input]
     instructions: list[Instruction]
     outputs: list[Output]
+    tunes: bool
 
 
 def is_supported(target: Any) -> bool:
@@ -56,7 +59,7 @@ def operator_of(node: fx.Node) -> Any:
 
 def translate(graph: fx.Graph, weights: Collection[int]) -> Program:
     """Every op must be supported. `weights` are positions among the inputs."""
-    program = Program([], [], [])
+    program = Program([], [], [], any(node.meta.get(TUNED) for node in graph.nodes))
     new_refs: Iterator[_torch.Ref] = map(_torch.Ref, itertools.count())
     refs: dict[fx.Node, Any] = {}  # a list, for a node with several results
 

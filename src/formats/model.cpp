@@ -95,13 +95,17 @@ struct Model::Uploaded {
   std::vector<gpu::BufferPtr> buffers;  // null for a number or an empty tensor
 };
 
-Model Model::load(const std::filesystem::path& path, gpu::Device& device) {
+Model Model::load(const std::filesystem::path& path, gpu::Device& device, bool tunes) {
+  const auto loaded = [&](ModelFile file) {
+    for (Method& method : file.methods) method.program.tunes = tunes;
+    return Model(device, std::move(file));
+  };
   try {
     if (const MappedFile file(path); pte::is_executorch(file.bytes())) {
-      return {device, pte::read(file, path)};
+      return loaded(pte::read(file, path));
     }
     const Archive archive(path);
-    return {device, pt2::read(archive)};
+    return loaded(pt2::read(archive));
   } catch (const Error& error) {
     fail(error.fault(), "{}: {}", path.string(), error.what());
   }

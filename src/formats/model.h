@@ -24,7 +24,8 @@ class Model {
  public:
   // Reads a .pt2 or a .pte. Throws Fault::Value for a file that is missing or damaged, and
   // Fault::Unsupported with the name of every op that is lacking. Errors start with the path.
-  static Model load(const std::filesystem::path& path, gpu::Device& device);
+  // `tunes` is as in runtime::Program.
+  static Model load(const std::filesystem::path& path, gpu::Device& device, bool tunes = false);
 
   // The file's "forward", or else its first method.
   Model(gpu::Device& device, ModelFile file);

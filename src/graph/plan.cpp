@@ -11,13 +11,25 @@
 #include "base/stats.h"
 #include "graph/emit.h"
 #include "graph/schedule.h"
+#include "graph/tuning.h"
 
 namespace pumice::graph {
 namespace {
 
 using kernels::Launch;
 
-// Compiles the launches' new shaders on all cores, since a driver can take half a second over one.
+// Makes a launch's shader look its words up in a table.
+void prepare_for_merging(Launch& launch) {
+  launch.key = (Hasher() << launch.key << "merged").digest();
+  launch.source = [alone = std::move(launch.source)] {
+    gpu::ShaderSource source = alone();
+    source.text.insert(source.text.find('\n'), "\n#define WORDS_IN_TABLE");
+    return source;
+  };
+}
+
+}  // namespace
+
 void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
   std::vector<const Launch*> missing;
   std::unordered_set<std::uint64_t> seen;
@@ -39,21 +51,12 @@ void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-// Makes a launch's shader look its words up in a table.
-void prepare_for_merging(Launch& launch) {
-  launch.key = (Hasher() << launch.key << "merged").digest();
-  launch.source = [alone = std::move(launch.source)] {
-    gpu::ShaderSource source = alone();
-    source.text.insert(source.text.find('\n'), "\n#define WORDS_IN_TABLE");
-    return source;
-  };
-}
-
-}  // namespace
-
 Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
     : device_(device), range_checks_(graph.range_checks()) {
-  kernels::Launches launches{device.capabilities(), graph.passes().baking};
+  const std::unique_ptr<kernels::Tuner> tuner = make_tuner(device, graph.passes().tuning);
+  kernels::Launches launches{.capabilities = device.capabilities(),
+                             .bake_sizes = graph.passes().baking,
+                             .tuner = tuner.get()};
   emit(graph, launches);
   if (graph.passes().schedule) schedule(launches);
   const auto first_temporary = std::ssize(graph.inputs()) + std::ssize(graph.outputs());
@@ -61,11 +64,21 @@ Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
 
   launches_ = std::move(launches.list);
   if (dispatching == Dispatching::Merged) std::ranges::for_each(launches_, prepare_for_merging);
-  if (launches_.size() > 1) compile_missing(device, launches_);
-  for (Launch& launch : launches_) {
-    pipelines_.push_back(&device.pipeline(launch.key, std::exchange(launch.source, nullptr)));
-  }
+  find_pipelines();
   ++stats().plans;
+}
+
+Plan::Plan(gpu::Device& device, kernels::Launches launches)
+    : device_(device), arena_(place_buffers(launches, 0, false)) {
+  launches_ = std::move(launches.list);
+  find_pipelines();
+}
+
+void Plan::find_pipelines() {
+  if (launches_.size() > 1) compile_missing(device_, launches_);
+  for (Launch& launch : launches_) {
+    pipelines_.push_back(&device_.pipeline(launch.key, std::exchange(launch.source, nullptr)));
+  }
 }
 
 void Plan::run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const {

@@ -23,10 +23,15 @@ enum class Dispatching : std::uint8_t {
   Merged,  // with other plans, and only so: see merger.h
 };
 
+// Compiles the launches' new shaders on all cores, since a driver can take half a second over one.
+void compile_missing(gpu::Device& device, const std::vector<kernels::Launch>& launches);
+
 class Plan {
  public:
   // Compiles the shaders that the device does not have yet.
   Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching = Dispatching::Alone);
+  // The same for launches whose buffers are all temporaries.
+  Plan(gpu::Device& device, kernels::Launches launches);
 
   // Queues the launches one by one, with an arena of their own.
   void run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const;
@@ -53,6 +58,7 @@ class Plan {
   const Arena& arena() const { return arena_; }
 
  private:
+  void find_pipelines();
   gpu::Span locate(const Bindings& bindings, const kernels::Launch::Range& range) const;
 
   gpu::Device& device_;

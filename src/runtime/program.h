@@ -62,6 +62,8 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<Output> outputs;
   DType default_float = DType::Float32;
+  // Whether planning times each kernel's candidates, where the cache does not have the winner yet.
+  bool tunes = false;
 };
 
 // Whether a program may hold this op.

@@ -53,6 +53,7 @@ Script::Script(const Program& program, const graph::Passes& wanted)
       outputs(program.outputs),
       default_float(program.default_float),
       passes(wanted) {
+  passes.tuning = program.tunes;
   const Aliases before(*this);
   if (before.shows_strides || std::ranges::any_of(outputs, &Program::Output::keeps_strides)) {
     passes.layout = passes.siblings = false;
