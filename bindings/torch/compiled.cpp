@@ -19,6 +19,7 @@ namespace pumice::aten {
 namespace {
 
 namespace nb = nanobind;
+using Mailbox = gpu::Stream::Mailbox;
 using runtime::Outcome;
 using runtime::Ref;
 using runtime::Term;
@@ -32,6 +33,13 @@ decltype(auto) raising_in_python(const Body& body) {
     torch::translate_exception_to_python(std::current_exception());
     throw nb::python_error();
   }
+}
+
+template <class Class, class Result, class... Parameters>
+auto raising(Result (Class::*method)(Parameters...)) {
+  return [method](Class& self, Parameters... values) {
+    return raising_in_python([&] { return (self.*method)(values...); });
+  };
 }
 
 Scalar to_number(nb::handle value) {
@@ -107,17 +115,14 @@ class Compiled {
  public:
   Compiled(int device, const runtime::Program& program)
       : device_(device),
-        run_(std::bind_front(&runtime::Executable::run,
-                             std::make_shared<runtime::Executable>(open_device(device), program))) {
-  }
+        executable_(std::make_shared<runtime::Executable>(open_device(device), program)),
+        run_(std::bind_front(&runtime::Executable::run, executable_)) {}
 
   explicit Compiled(const formats::Model& model)
       : device_(model.device().index()), run_(std::bind_front(&formats::Model::queue, &model)) {}
 
   nb::list call(const nb::args& arguments) {
-    std::vector<runtime::Input> inputs;
-    inputs.reserve(arguments.size());
-    for (const nb::handle argument : arguments) add_input(argument, inputs);
+    const std::vector<runtime::Input> inputs = to_inputs(arguments);
     Outcome outcome;
     {
       const nb::gil_scoped_release unlocked;
@@ -135,7 +140,43 @@ class Compiled {
     return results;
   }
 
+  // Also sends the first output to a mailbox, in the same submit.
+  nb::list post(Mailbox& mailbox, const nb::args& arguments) {
+    const gpu::Stream::Hold one_submit(open_device(device_).stream());
+    nb::list results = call(arguments);
+    const nb::object first = results[0];
+    check(THPVariable_Check(first.ptr()), Fault::Type, "only a tensor can be posted");
+    mailbox.post(span_of(THPVariable_Unpack(first.ptr())));
+    return results;
+  }
+
+  void prepare(const nb::args& arguments) {
+    const std::vector<runtime::Input> inputs = to_inputs(arguments);
+    const nb::gil_scoped_release unlocked;
+    executable().prepare(inputs);
+  }
+
+  nb::list profile(const nb::args& arguments) {
+    nb::list rows;
+    for (const auto& launch : executable().report(to_inputs(arguments), true).launches) {
+      rows.append(nb::make_tuple(launch.kernel, launch.ops, launch.bytes, launch.duration_us));
+    }
+    return rows;
+  }
+
  private:
+  runtime::Executable& executable() const {
+    check(executable_ != nullptr, "a loaded model can only be called");
+    return *executable_;
+  }
+
+  std::vector<runtime::Input> to_inputs(const nb::args& arguments) const {
+    std::vector<runtime::Input> inputs;
+    inputs.reserve(arguments.size());
+    for (const nb::handle argument : arguments) add_input(argument, inputs);
+    return inputs;
+  }
+
   void add_input(nb::handle argument, std::vector<runtime::Input>& inputs) const {
     if (!THPVariable_Check(argument.ptr())) {
       inputs.emplace_back(to_number(argument));
@@ -175,6 +216,7 @@ class Compiled {
   }
 
   int device_;
+  std::shared_ptr<runtime::Executable> executable_;
   std::function<Outcome(std::span<const runtime::Input>)> run_;
 };
 
@@ -203,8 +245,21 @@ void bind_compiled(nb::module_& module) {
              raising_in_python([&] { new (self) Compiled(device, to_program(program)); });
            })
       .def(nb::init<const formats::Model&>(), nb::keep_alive<1, 2>())
-      .def("__call__", [](Compiled& self, const nb::args& arguments) {
-        return raising_in_python([&] { return self.call(arguments); });
+      .def("__call__", raising(&Compiled::call))
+      .def("post", raising(&Compiled::post))
+      .def("prepare", raising(&Compiled::prepare))
+      .def("profile", raising(&Compiled::profile));
+  nb::class_<Mailbox>(module, "Mailbox")
+      .def("__init__",
+           [](Mailbox* self, int device, std::uint64_t bytes) {
+             raising_in_python([&] { new (self) Mailbox(open_device(device).stream(), bytes); });
+           })
+      .def("collect", [](Mailbox& self) {
+        const std::span<const std::byte> bytes = raising_in_python([&] {
+          const nb::gil_scoped_release unlocked;
+          return self.collect();
+        });
+        return nb::bytes(bytes.data(), bytes.size());
       });
 }
 

@@ -10,3 +10,6 @@ target_link_libraries(classify_c PRIVATE pumice::pumice)
 add_executable(classify_cpp classify.cpp)
 target_compile_features(classify_cpp PRIVATE cxx_std_17)
 target_link_libraries(classify_cpp PRIVATE pumice::pumice)
+
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE pumice::pumice)

@@ -31,7 +31,7 @@ def export(
 
     program = _on_cpu(torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes))
     with open(path, "wb") as file:
-        torch.export.save(_decomposed(program), file)
+        torch.export.save(decompose_lacking(program), file)
     if lacking := _runtime.lacking_ops(path):
         warnings.warn(
             f"pumice.load cannot run {os.fspath(path)}, since these ops are not supported and "
@@ -52,7 +52,7 @@ def _on_cpu(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
-def _decomposed(program: ExportedProgram) -> ExportedProgram:
+def decompose_lacking(program: ExportedProgram) -> ExportedProgram:
     import torch
 
     # Tracing again also makes the graph functional, so a model that needs none of it is left alone.

@@ -24,9 +24,13 @@ def _cached_attention(
     return query.new_empty(batch, queries, heads, value.shape[-1]).transpose(1, 2)
 
 
+def _pick_token(logits: torch.Tensor, *_args: Any, **_kwargs: Any) -> torch.Tensor:
+    return logits.new_empty(logits.shape[0], 1, dtype=torch.int64)
+
+
 _REFERENCES: dict[str, Any] = {
     "ctc_paths": _ctc.reference_paths,
     "quantized_linear": _quantize_codes.linear,
     "quantized_embedding": _quantize_codes.embedding,
 }
-_RESULTS = {"cached_attention": _cached_attention, **_REFERENCES}
+_RESULTS = {"cached_attention": _cached_attention, "pick_token": _pick_token, **_REFERENCES}

@@ -124,6 +124,9 @@ Model::Model(gpu::Device& device, ModelFile file) : device_(&device) {
     for (const auto& [dtype, layout, name] : source.weights) {
       gpu::BufferPtr& storage = loaded->storages[name];
       if (!storage && layout.numel() > 0) storage = upload_storage(device, file.storages.at(name));
+      // State marks a language model, whose weights are too large to hold twice.
+      const std::size_t input = method.interface.inputs.size() + method.weights.size();
+      if (method.executable->writes(static_cast<int>(input))) method.executable->stop_packing();
       method.weights.emplace_back(tensor_in(storage.get(), dtype, layout));
     }
   }

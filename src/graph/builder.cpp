@@ -65,7 +65,8 @@ Value arranged(const Value& x, const Dims& order) {
 }
 
 Value packed(const Value& weight, const Dims& order) {
-  const bool folds = weight.graph().passes().folding && weight.node->is_steady;
+  const Passes& passes = weight.graph().passes();
+  const bool folds = passes.folding && passes.packing && weight.node->is_steady;
   return folds && !weight.layout.is_expanded() ? arranged(weight, order) : weight;
 }
 

@@ -75,6 +75,8 @@ Value matmul(const Value& a, const Value& b) {
   const Shape sizes = matrices(batch, a.size(-2), b.size(-1));
   const DType dtype = widened(a.dtype());
   if (a.size(-1) == 0) return copy(full(a.graph(), sizes, 0, dtype), all_dims(std::ssize(sizes)));
+  // An outer product is a map, and fuses like one.
+  if (a.size(-1) == 1) return contiguous(expand(widen(a) * widen(b), sizes));
   const auto factor = [&](const Value& x) {
     return expand(as_factor(x), matrices(batch, x.size(-2), x.size(-1)));
   };

@@ -11,6 +11,7 @@ Passes Passes::for_programs() {
           .arena = !is_disabled("arena"),
           .in_place = !is_disabled("in_place"),
           .folding = !is_disabled("folding"),
+          .packing = !is_disabled("packing"),
           .layout = !is_disabled("layout"),
           .siblings = !is_disabled("siblings"),
           .schedule = !is_disabled("schedule"),

@@ -79,6 +79,10 @@ struct Executable::Parts {
     return find_overlaps(std::move(extents));
   }
 
+  bool is_weight(Ref ref) const {
+    return ref.id < std::ssize(script.inputs) && script.inputs[ref.id].is_weight;
+  }
+
   void describe(const std::vector<Ref>& refs, const Values& values, Signature& signature) const {
     const std::map<int, Overlap> overlaps = overlaps_of(refs, values);
     for (int i = 0; i < std::ssize(refs); ++i) {
@@ -86,9 +90,8 @@ struct Executable::Parts {
       if (const auto overlap = overlaps.find(i); overlap != overlaps.end()) {
         describe_part(values, i, overlap->second, refs[i], signature);
       } else if (const auto* tensor = std::get_if<Tensor>(values[i])) {
-        const bool is_weight = id < std::ssize(script.inputs) && script.inputs[id].is_weight;
         signature.tensor(tensor->dtype, span_of(tensor->sizes), span_of(tensor->strides),
-                         tensor->data, {.is_steady = is_weight && trusts_weights}, id);
+                         tensor->data, {.is_steady = is_weight(refs[i]) && trusts_weights}, id);
       } else if (const auto* scalar = std::get_if<HostScalar>(values[i])) {
         signature.parameter(scalar->value, scalar->dtype, false);
       } else {
@@ -97,18 +100,36 @@ struct Executable::Parts {
     }
   }
 
-  Outcome run_segment(const Segment::Start& start, const Values& values,
-                      std::optional<Segment::Start>& next, Report* report, bool timed) {
-    Signature signature;
+  // Whether a copy of every weight would still leave half of the free memory.
+  bool has_room_to_pack(const std::vector<Ref>& refs, const Values& values) const {
+    std::uint64_t bytes = 0;
+    for (std::size_t i = 0; i < refs.size(); ++i) {
+      const auto* tensor = std::get_if<Tensor>(values[i]);
+      if (tensor != nullptr && is_weight(refs[i])) bytes += tensor->data.size;
+    }
+    return device.memory_stats().allocated + 2 * bytes <=
+           gpu::devices()[device.index()].memory_bytes;
+  }
+
+  std::shared_ptr<Segment> find_segment(const Segment::Start& start, const Values& values,
+                                        Signature& signature, bool always_bakes = false) {
     describe(start.refs, values, signature);
     // These follow the arguments, where decoding them does no harm.
     signature.constant(start.position);
     if (start.answer) signature.constant(*start.answer);
-    const std::shared_ptr<Segment> segment = cache.find_or_make(signature.words, [&] {
+    return cache.find_or_make(signature.words, [&] {
       graph::Passes passes = script.passes;
-      passes.baking &= start.position == 0 && !start.answer && first_segments++ < kBakedPlans;
+      passes.baking &=
+          always_bakes || (start.position == 0 && !start.answer && first_segments++ < kBakedPlans);
+      passes.packing &= has_room_to_pack(start.refs, values);
       return std::make_shared<Segment>(device, script, passes, pool, start, signature);
     });
+  }
+
+  Outcome run_segment(const Segment::Start& start, const Values& values,
+                      std::optional<Segment::Start>& next, Report* report, bool timed) {
+    Signature signature;
+    const std::shared_ptr<Segment> segment = find_segment(start, values, signature);
     Outcome outcome = segment->run(signature, report, timed);
     changes_in_a_row = segment->met_new_weights() ? changes_in_a_row + 1 : 0;
     trusts_weights &= changes_in_a_row < kMostChangesInARow;
@@ -116,13 +137,18 @@ struct Executable::Parts {
     return outcome;
   }
 
-  Outcome run(std::span<const Input> inputs, Report* report, bool timed) {
+  Values values_of(std::span<const Input> inputs) const {
     check(inputs.size() == script.inputs.size(), Fault::Type, "the program takes {} inputs, got {}",
           script.inputs.size(), inputs.size());
-    const std::scoped_lock lock(mutex);
     Values values;
     values.reserve(inputs.size());
     for (const Input& input : inputs) values.push_back(&input);
+    return values;
+  }
+
+  Outcome run(std::span<const Input> inputs, Report* report, bool timed) {
+    const Values values = values_of(inputs);
+    const std::scoped_lock lock(mutex);
     std::optional<Segment::Start> next;
     Outcome outcome = run_segment(beginning, values, next, report, timed);
     while (next) continue_run(inputs, outcome, next, report, timed);
@@ -193,6 +219,17 @@ Executable::~Executable() = default;
 
 Outcome Executable::run(std::span<const Input> inputs) {
   return parts_->run(inputs, nullptr, false);
+}
+
+void Executable::prepare(std::span<const Input> inputs) {
+  const std::scoped_lock lock(parts_->mutex);
+  Signature signature;
+  parts_->find_segment(parts_->beginning, parts_->values_of(inputs), signature, true);
+}
+
+void Executable::stop_packing() {
+  const std::scoped_lock lock(parts_->mutex);
+  parts_->script.passes.packing = false;
 }
 
 bool Executable::writes(int input) const { return parts_->script.may_be_written[input]; }

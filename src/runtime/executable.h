@@ -72,6 +72,12 @@ class Executable {
   // program writes. An op's error names the op.
   Outcome run(std::span<const Input> inputs);
 
+  // Plans for such inputs without running, with the sizes baked into the shaders.
+  void prepare(std::span<const Input> inputs);
+
+  // Later plans keep no second copy of any weight. Nor do those made while memory is short.
+  void stop_packing();
+
   // Runs the program, and says what that launched and, if `timed`, how long each launch took.
   Report report(std::span<const Input> inputs, bool timed);
 

@@ -30,8 +30,9 @@ Values joined_linear(const Value& input, const Values& weights,
                      const std::vector<std::optional<Value>>& biases) {
   const auto matches = [&](std::size_t i) {
     const Value& weight = weights[i];
-    return weight.node->is_steady && weight.rank() == 2 && weight.dtype() == input.dtype() &&
-           weight.size(1) == input.size(-1) && input.numel() > kernels::kFewRows * input.size(-1) &&
+    return input.graph().passes().packing && weight.node->is_steady && weight.rank() == 2 &&
+           weight.dtype() == input.dtype() && weight.size(1) == input.size(-1) &&
+           input.numel() > kernels::kFewRows * input.size(-1) &&
            (!biases[i] ||
             (biases[i]->dtype() == input.dtype() && biases[i]->sizes() == Shape{weight.size(0)}));
   };

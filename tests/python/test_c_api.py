@@ -12,6 +12,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import models
+import pumice
 from archives import save
 from recordings import Recording
 
@@ -51,6 +53,11 @@ def test_the_examples_build_against_the_installed_package(tmp_path):
         assert float(printed[2]) == pytest.approx(score.item(), abs=1e-5)
         with pytest.raises(subprocess.CalledProcessError, match="exit status 1"):
             run(build / program, tmp_path / "missing.pt2")
+
+    model = models.build(models.DECODERS["llama"])
+    pumice.Generator(model, max_context=8).export(path)
+    expected = model.generate(torch.tensor([[5, 60, 17]]), max_new_tokens=4)[0, 3:].tolist()
+    assert [*map(int, run(build / "generate", path, "4", "5", "60", "17").split())] == expected
 
 
 Sizes = ctypes.POINTER(ctypes.c_int64)
