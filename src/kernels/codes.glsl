@@ -14,3 +14,14 @@ float decode_code(uvec4 chunk, int i, int bits) {
   precise const float value = uintBitsToFloat(code | high_bits) - (power + float(1 << (bits - 1)));
   return value;
 }
+
+#if HAS_FLOAT16
+// Codes i and i + 4 of a word of nibbles, in the same way: the powers are 1024 and 64.
+f16vec2 decode_nibble_pair(uint word, int i) {
+  const uint codes = (word >> (i / 2 * 8)) & (0x000f000fu << (i % 2 * 4));
+  const uint high_bits = (i % 2 == 0 ? 0x64006400u : 0x54005400u) + gl_WorkGroupID.z;
+  precise const f16vec2 values =
+      unpackFloat2x16(codes | high_bits) - f16vec2(i % 2 == 0 ? 1024 + 8 : 64 + 8);
+  return values;
+}
+#endif

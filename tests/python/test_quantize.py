@@ -46,6 +46,17 @@ def test_linear(draw):
     check(linear, x, codes, scales, bias, scale=1 + math.sqrt(groups * group))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "size"), [(torch.float16, 6e4), (torch.float16, 1e-6), (torch.bfloat16, 1e30)]
+)
+def test_one_row_of_any_magnitude(dtype, size):
+    """Each group is tested alone, beside groups of a very different size."""
+    codes = torch.zeros(3, 48, dtype=torch.uint8)
+    scales = torch.tensor([1 / size, 1, 1]).clamp(2**-14, 2**10).diag().to(dtype)
+    x = torch.cat([torch.linspace(0.5, 1, 32) * size, torch.ones(32), torch.zeros(32)]).to(dtype)
+    check(linear, x, codes, scales, None)
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_embedding(bits):
     codes, scales = random_weight(Draw(0), 9, 3, 32, bits, torch.float16)

@@ -43,9 +43,8 @@ Sum weight_of(Block block, int j, int e) {
 #else
   const uvec4 chunk = block.chunks[ALONG_K ? j : e];
   const int i = ALONG_K ? e : j;
-#if IS_FLOAT16 && HAS_FLOAT16
-  // Taking the field out first would cost another instruction.
-  return float(unpackFloat2x16(chunk[i / 2])[i % 2]);
+#if IS_FLOAT16
+  return decode_pair_float16(chunk[i / 2])[i % 2];
 #else
   return decode_element(chunk, i);
 #endif

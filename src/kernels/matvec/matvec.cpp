@@ -58,7 +58,8 @@ Problem describe(const Matvec& matvec, const Roles& roles) {
                   .sum_bytes = size_of(matvec.result.results[0]),
                   .computes_rows = matvec.rows.values.back().argument_index() < 0 ||
                                    matvec.rows.values.size() > 1,
-                  .is_quantized = matvec.matrices[0].scales.has_value()};
+                  .is_quantized = matvec.matrices[0].scales.has_value(),
+                  .row_bytes = size_of(matvec.rows.values.back().dtype())};
   problem.width = 8 * kVectorBytes / element_bits(matvec, problem.k);
   if (problem.is_quantized) return problem;
 
@@ -83,6 +84,7 @@ void bind_rows(Shader& shader, const Body& rows, const Axes& axes, const Problem
   const int width = tiling.is_staged ? tiling.staged_width(problem) : tiling.depth;
   shader.accessors(rows, axes, {{"row", kInnerAxis, width}});
   shader.define("IS_STAGED", tiling.is_staged);
+  shader.define("IN_HALVES", tiling.in_halves);
   if (!tiling.is_staged) return;
   const std::size_t statistics = rows.values.size() - 1;
   std::string calls;

@@ -20,6 +20,9 @@ uint row_at(uint i) { return min(first_row + i, rows - 1); }
 
 #include "kernels/matvec/block.glsl"
 #include "kernels/matvec/sums.glsl"
+
+Block blocks[BLOCKS][MATRICES];
+
 #if IS_STAGED
 #include "kernels/matvec/staged_rows.glsl"
 #else
@@ -34,8 +37,6 @@ void fetch_row_block(uint block, uint i, uint k) {
 Sum row_element(uint block, uint i, uint k, int e) { return row_value0(row_blocks[block][i], e); }
 #endif
 
-Block blocks[BLOCKS][MATRICES];
-
 uint block_start(uint step, uint block) { return step + (block * SLICES + slice) * DEPTH; }
 
 // A block past the end of K repeats the last, and its products are dropped.
@@ -49,14 +50,11 @@ void fetch_step(uint step) {
   }
 }
 
-void multiply_block(uint block, uint k) {
-  Sum terms[SUMS];
-  [[unroll]] for (uint s = 0; s < SUMS; ++s) { terms[s] = IS_QUANTIZED == 1 ? ZERO : sums[s]; }
+#if !IN_HALVES
+void add_products(uint block, uint k, inout Sum terms[SUMS]) {
   [[unroll]] for (int e = 0; e < DEPTH; ++e) {
     Sum elements[ROWS];
-    [[unroll]] for (uint i = 0; i < ROWS; ++i) {
-      elements[i] = row_element(block, i, min(k, k_end - DEPTH), e);
-    }
+    [[unroll]] for (uint i = 0; i < ROWS; ++i) { elements[i] = row_element(block, i, k, e); }
     [[unroll]] for (int j = 0; j < MATRICES * COLUMNS; ++j) {
       const Sum weight = weight_of(blocks[block][j / COLUMNS], j % COLUMNS, e);
       [[unroll]] for (uint i = 0; i < ROWS; ++i) {
@@ -64,6 +62,13 @@ void multiply_block(uint block, uint k) {
       }
     }
   }
+}
+#endif
+
+void multiply_block(uint block, uint k) {
+  Sum terms[SUMS];
+  [[unroll]] for (uint s = 0; s < SUMS; ++s) { terms[s] = IS_QUANTIZED == 1 ? ZERO : sums[s]; }
+  add_products(block, min(k, k_end - DEPTH), terms);
   [[unroll]] for (uint s = 0; s < SUMS; ++s) {
 #if IS_QUANTIZED
     terms[s] = terms[s] * blocks[block][s / ROWS / COLUMNS].scales[s / ROWS % COLUMNS] + sums[s];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/shape.h"
 #include "kernels/matvec/matvec.h"
@@ -24,20 +25,32 @@ int most_threads(const Capabilities& capabilities, int wanted) {
   return std::min(wanted, static_cast<int>(std::bit_floor<unsigned>(capabilities.max_threads)));
 }
 
+// Halves the columns of a thread until every core has threads to spare.
+void spread_columns(const Problem& problem, const Capabilities& capabilities, Tiling& tiling) {
+  constexpr int kThreadsOfCore = 384;
+  while (tiling.columns > 1 &&
+         tiling.workgroups(problem) * tiling.threads < kThreadsOfCore * capabilities.cores) {
+    tiling.columns /= 2;
+  }
+}
+
 // A team spans K if it can, so that one round of loads is all that a small product takes. Each
 // thread has about eight in flight: NVIDIA's compiler gives it no registers for more.
 Tiling tile_along(const Problem& problem, const Capabilities& capabilities, int rows) {
   const std::int64_t loads = problem.k / problem.width;
   const bool is_single = problem.width == 1;
-  const bool has_nibbles = problem.width == 32;
-  Tiling tiling{.threads = most_threads(capabilities, 256), .rows = rows, .depth = problem.width};
-  tiling.slices = power_of_two(is_single ? loads / 4 : loads, 1, tiling.threads);
+  const bool has_nibbles = problem.has_nibbles();
+  // Beside 4-bit weights, a row is a lot to load and convert. Several teams then share that work.
+  const bool shares_row = has_nibbles && rows == 1;
+  Tiling tiling{.threads = most_threads(capabilities, shares_row && problem.k > 4096 ? 512 : 256),
+                .rows = rows,
+                .depth = problem.width,
+                .is_staged = shares_row};
+  tiling.slices = power_of_two(is_single ? loads / 4 : loads, 1, shares_row ? 64 : tiling.threads);
   // What a thread does to the rows is shared among its columns.
   const bool is_wide = rows == 1 && !has_nibbles && (problem.computes_rows || problem.width != 8);
   tiling.columns = power_of_two(problem.n, 1, (is_wide ? 8 : 4) / problem.matrices);
-  while (tiling.columns > 1 && 2 * tiling.workgroups(problem) < 3 * capabilities.cores) {
-    tiling.columns /= 2;
-  }
+  spread_columns(problem, capabilities, tiling);
   // Where arithmetic bounds it, fewer threads with more to do have fewer sums to add afterwards.
   while ((has_nibbles || rows == kFewRows) && tiling.slices > 32 &&
          tiling.workgroups(problem) >= (has_nibbles ? 4 : 3) * capabilities.cores) {
@@ -52,19 +65,23 @@ Tiling tile_along(const Problem& problem, const Capabilities& capabilities, int 
 // Teams side by side read a run of each line of the matrix. Long runs suit memory best, but they
 // shrink as far as one sector to give every core some work without a second launch.
 Tiling tile_across(const Problem& problem, const Capabilities& capabilities, int rows) {
-  Tiling tiling{.threads = most_threads(capabilities, 512),
+  const bool is_single = problem.width == 1;
+  Tiling tiling{.threads = most_threads(capabilities, is_single ? 256 : 512),
                 .rows = rows,
                 .columns = problem.width,
                 .depth = problem.k % 4 == 0 ? 4 : 1};
   tiling.slices = power_of_two(problem.k / 8, 1, tiling.threads / 32);
-  const int fewest_teams = problem.width == 1 ? 16 : 2;
+  const int fewest_teams = is_single ? 16 : 2;
+  const int enough = is_single ? capabilities.cores : capabilities.cores / 2;
   while (tiling.teams() > 1 && 4 * tiling.slices < problem.k &&
          (problem.n <= tiling.teams() / 2 * tiling.columns ||
-          (tiling.teams() > fewest_teams && 2 * tiling.workgroups(problem) < capabilities.cores))) {
+          (tiling.teams() > fewest_teams && tiling.workgroups(problem) < enough))) {
     tiling.slices *= 2;
   }
   tiling.blocks = power_of_two(ceil_div(problem.k, tiling.slices * tiling.depth), 1,
-                               (rows == 1 ? 16 : 8) / tiling.depth);
+                               tiling.depth == 1 ? 8
+                               : rows == 1       ? 4
+                                                 : 2);
   return tiling;
 }
 
@@ -88,8 +105,11 @@ void shrink(const Problem& problem, const Capabilities& capabilities, Tiling& ti
 // Splitting K takes a second launch, which only a long K repays.
 void split(const Problem& problem, const Capabilities& capabilities, Tiling& tiling) {
   constexpr int kLeastSteps = 4;
-  const std::int64_t parts = std::min(4 * capabilities.cores / tiling.workgroups(problem),
-                                      problem.k / tiling.step() / kLeastSteps);
+  const std::int64_t workgroups = tiling.workgroups(problem);
+  const std::int64_t steps = ceil_div(problem.k, tiling.step());
+  const bool is_idle = 2 * workgroups <= capabilities.cores && steps * tiling.rows > kLeastSteps;
+  const std::int64_t parts =
+      std::min(4 * capabilities.cores / workgroups, is_idle ? steps : steps / kLeastSteps);
   if (parts < 2) return;
   tiling.parts = static_cast<int>(parts);
   tiling.parts = static_cast<int>(ceil_div(problem.k, tiling.part_depth(problem)));
@@ -118,7 +138,7 @@ int Tiling::joined(const Problem& problem, const Capabilities& capabilities) con
 }
 
 int Tiling::staged_width(const Problem& problem) const {
-  return problem.k % 8 == 0 && problem.k > 4 * threads ? 8 : 4;
+  return in_halves || (problem.k % 8 == 0 && problem.k > 4 * threads) ? 8 : 4;
 }
 
 std::int64_t Tiling::staged_fetches(const Problem& problem) const {
@@ -126,23 +146,28 @@ std::int64_t Tiling::staged_fetches(const Problem& problem) const {
 }
 
 std::int64_t Tiling::shared_bytes(const Problem& problem, const Capabilities& capabilities) const {
-  std::int64_t sums = threads / joined(problem, capabilities) * problem.matrices * columns;
-  // A staged row has padding, and a word for each thread's part of a sum.
-  if (is_staged)
-    sums += threads * (staged_fetches(problem) * staged_width(problem) + 1) + depth + 4;
-  return sums * rows * problem.sum_bytes;
+  const int sums = threads / joined(problem, capabilities) * problem.matrices * columns;
+  std::int64_t bytes = std::int64_t{sums} * problem.sum_bytes;
+  if (is_staged) {
+    const std::int64_t elements = threads * staged_fetches(problem) * staged_width(problem);
+    // With padding, and a word for each thread's part of a sum.
+    bytes += (in_halves ? 2 * elements + elements / 8 : 4 * elements) + 4 * (depth + 4 + threads);
+  }
+  return bytes * rows;
 }
 
 Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
   Tiling tiling = (problem.along_k ? tile_along : tile_across)(
       problem, capabilities, power_of_two(problem.m, 1, kFewRows));
+  const bool shares_row = std::exchange(tiling.is_staged, false);
   shrink(problem, capabilities, tiling);
   split(problem, capabilities, tiling);
-  // Beside quantized weights even a plain row is a lot to load, so teams share it.
-  const bool shares_row = problem.is_quantized && tiling.rows == 1 && tiling.teams() >= 4;
   tiling.is_staged = (problem.computes_rows || shares_row) && problem.k % 4 == 0;
+  tiling.in_halves = problem.has_nibbles() && problem.row_bytes == 2 && capabilities.float16 &&
+                     capabilities.subgroups && capabilities.subgroup_size >= 4;
   tiling.is_staged &= tiling.rows * tiling.staged_fetches(problem) <= kMostFetches &&
                       tiling.shared_bytes(problem, capabilities) <= capabilities.shared_bytes;
+  tiling.in_halves &= tiling.is_staged;
   return tiling;
 }
 

@@ -17,8 +17,11 @@ struct Problem {
   int sum_bytes = 4;
   bool computes_rows = false;  // whether they are more than a load
   bool is_quantized = false;
+  int row_bytes = 2;    // of an element
   bool along_k = true;  // whether a load of the matrix runs along K, or across it
   int width = 8;        // the elements in such a load
+
+  bool has_nibbles() const { return is_quantized && width == 32; }
 };
 
 // A thread multiplies blocks of the matrix, `depth` by `columns`, with `rows` rows. A team is
@@ -32,6 +35,7 @@ struct Tiling {
   int blocks;
   int parts = 1;           // the workgroups that share each result's K
   bool is_staged = false;  // whether the rows go through shared memory, as computed ones must
+  bool in_halves = false;  // whether they are then multiplied as halves.glsl does
 
   int teams() const { return threads / slices; }
   int step() const { return slices * blocks * depth; }
