@@ -3,10 +3,22 @@
 #include "graph/builder.h"
 #include "graph/matmul.h"
 #include "graph/matvec.h"
+#include "kernels/matmul/quantized.h"
 #include "kernels/matvec/matvec.h"
 
 namespace pumice::graph {
 namespace {
+
+class QuantizedMatmul final : public Primitive {
+ public:
+  void describe(Hasher& hasher) const override { hasher << "quantized matmul"; }
+
+  void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
+            std::span<const kernels::Body> outputs) const override {
+    kernels::plan_product(launches,
+                          kernels::quantized_product(inputs[0], inputs[1], inputs[2], outputs[0]));
+  }
+};
 
 Value with_last_dim(const Value& x) { return unsqueeze(x, x.rank()); }
 
@@ -35,11 +47,12 @@ Value dequantize(const Quantized& weight) {
 }
 
 Value quantized_product(const Value& rows, const Quantized& weight) {
-  const bool has_whole_chunks = weight.group() * weight.bits() % (8 * kernels::kVectorBytes) == 0;
-  if (has_whole_chunks && rows.size(0) <= kernels::kFewRows) {
-    return quantized_matvec(rows, weight.codes, weight.scales);
+  if (weight.group() * weight.bits() % (8 * kernels::kVectorBytes) != 0) {
+    return matmul(rows, transpose(cast(dequantize(weight), rows.dtype()), 0, 1));
   }
-  return matmul(rows, transpose(cast(dequantize(weight), rows.dtype()), 0, 1));
+  if (rows.size(0) <= kernels::kFewRows) return quantized_matvec(rows, weight.codes, weight.scales);
+  return kernel(std::make_shared<QuantizedMatmul>(), {rows, weight.codes, weight.scales},
+                DType::Float32, Layout::contiguous({rows.size(0), weight.codes.size(0)}));
 }
 
 }  // namespace pumice::graph

@@ -57,6 +57,15 @@ def test_one_row_of_any_magnitude(dtype, size):
     check(linear, x, codes, scales, None)
 
 
+@pytest.mark.parametrize(
+    ("bits", "dtype"),
+    [(4, torch.float16), (8, torch.float16), (4, torch.bfloat16), (4, torch.float32)],
+)
+def test_many_rows_meet_exactly_the_decoded_weights(bits, dtype):
+    codes, scales = random_weight(Draw(0), 75, 5, 32, bits, dtype)
+    check(linear, torch.eye(160, dtype=dtype), codes, scales, None, scale=0)
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 def test_embedding(bits):
     codes, scales = random_weight(Draw(0), 9, 3, 32, bits, torch.float16)
@@ -150,7 +159,7 @@ def test_eager_compiled_and_exported_agree_with_the_cpu(count, tmp_path):
         assert relative_error(result, expected) < 1e-5
 
 
-@pytest.mark.parametrize("rows", [1])
+@pytest.mark.parametrize("rows", [1, 40])
 def test_a_layer_is_one_dispatch(rows):
     layer = pumice.quantize(nn.Linear(64, 48), "int4").half().to(DEVICE)
     x = torch.ones(rows, 64).half().to(DEVICE)

@@ -117,7 +117,7 @@ std::vector<Tiling> likeliest_tilings(const Problem& problem, const Capabilities
 std::uint64_t digest(const Problem& problem, const std::vector<Tiling>& tilings) {
   Hasher hasher;
   hasher << Ints{problem.batch, problem.m, problem.n, problem.k} << problem.dtype
-         << problem.stores_chunks;
+         << problem.stores_chunks << problem.is_quantized;
   for (const Fetch& fetch : problem.fetches) {
     hasher << fetch.along_k << fetch.threads_along_k << fetch.whole;
   }

@@ -26,9 +26,10 @@ void OWN(fetch_step)(int slot, uint k) {
 void OWN(share_slab)(int slot, uint base) {}
 
 PICK(Left, Right) OWN(fragment)(int slot, uint base, int run, int matrix, int i) {
+  const uvec4 near = OWN(decoded)(OWN(held)[slot][run][i][0]);
+  const uvec4 far = OWN(decoded)(OWN(held)[slot][run][i][1]);
   PICK(Left, Right) fragment = PICK(Left, Right)(Half(0.0));
-  REPEAT(e, 8,
-         fragment[e] = half_of(OWN(held)[slot][run][i][e / 4][2 * matrix + e / 2 % 2], e % 2));
+  REPEAT(e, 8, fragment[e] = half_of((e < 4 ? near : far)[2 * matrix + e / 2 % 2], e % 2));
   return fragment;
 }
 #else
@@ -55,7 +56,8 @@ void OWN(share_chunk)(uint base, uvec2 at, uvec4 chunk) {
 
 void OWN(share_slab)(int slot, uint base) {
   REPEAT(i, CHUNKS, {
-    if (OWN(has_chunk)(i)) OWN(share_chunk)(base, OWN(chunk_start)(i), OWN(held)[slot][i]);
+    if (OWN(has_chunk)(i))
+      OWN(share_chunk)(base, OWN(chunk_start)(i), OWN(decoded)(OWN(held)[slot][i]));
   });
 }
 

@@ -3,6 +3,14 @@
 #include "kernels/conv/patches.glsl"
 #endif
 
+// A chunk is held as it was fetched, and decoded when it is used.
+#if IS_QUANTIZED
+#include "kernels/matmul/quantized.glsl"
+uvec4 OWN(decoded)(uvec4 held) { return decode_codes(held); }
+#else
+uvec4 OWN(decoded)(uvec4 held) { return held; }
+#endif
+
 // One accessor's width of elements. Past the end of K, both factors are zero.
 uvec4 OWN(piece)(uint outer, uint k) {
 #if !WHOLE_LOOPS
@@ -10,6 +18,8 @@ uvec4 OWN(piece)(uint outer, uint k) {
 #endif
 #if IS_PATCHES
   return fetch_patch(batch, outer, k);
+#elif IS_QUANTIZED
+  return fetch_codes(outer, k);
 #else
   return OWN(pack0)(OWN(fetch)(batch, outer, k))[0];
 #endif

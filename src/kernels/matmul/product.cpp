@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "expr/glsl.h"
+#include "kernels/matmul/quantized.h"
 #include "kernels/tuner.h"
 
 namespace pumice::kernels {
@@ -31,8 +32,9 @@ std::int64_t pitch(const Body& body, const Operand& operand, const Dims& axis) {
 }
 
 Fetch choose_fetch(const Factor& factor) {
-  const auto& [body, axes, patches] = factor;
+  const auto& [body, axes, patches, scales] = factor;
   if (patches) return patches->fetch;
+  if (scales) return {.along_k = true, .threads_along_k = true, .whole = true};
   const Operand& source = body.operands[0];
   const int vector = vector_length(dtype_of(factor));
   const auto divides = [&](int axis) { return body.extent(axes[axis]) % vector == 0; };
@@ -59,11 +61,17 @@ void bind_factors(Shader& shader, const Product& product, const Problem& problem
   define_sides(shader, "WHOLE", [&](int side) { return fetches[side].whole; });
   define_sides(shader, "IS_PATCHES",
                [&](int side) { return product.factors[side].patches.has_value(); });
+  define_sides(shader, "IS_QUANTIZED",
+               [&](int side) { return product.factors[side].scales.has_value(); });
   for (int side = 0; side < 2; ++side) {
     const Factor& factor = product.factors[side];
     const Fetch& fetch = fetches[side];
     if (factor.patches) {
       factor.patches->define(shader);
+      continue;
+    }
+    if (factor.scales) {
+      bind_codes(shader, product, problem.dtype);
       continue;
     }
     shader.accessors(factor.body, factor.axes,
@@ -207,8 +215,8 @@ Product oriented(Product product) {
   Dims& rows = product.result_axes[kRowAxis];
   Dims& columns = product.result_axes[kColumnAxis];
   const Operand& target = result.stores[0].target;
-  // Kernels store along rows.
-  if (pitch(result, target, rows) < pitch(result, target, columns)) {
+  // Kernels store along rows, but only the second factor may be quantized.
+  if (!product.factors[1].scales && pitch(result, target, rows) < pitch(result, target, columns)) {
     std::swap(product.factors[0], product.factors[1]);
     std::swap(rows, columns);
   }
@@ -226,7 +234,8 @@ Problem describe(const Product& product, const Launches& launches) {
           .stores_chunks = extent(kColumnAxis) % 8 == 0 &&
                            spread(product.result, product.result.stores[0].target,
                                   product.result_axes, kColumnAxis, 8) == Spread::Packed,
-          .is_baked = launches.bake_sizes};
+          .is_baked = launches.bake_sizes,
+          .is_quantized = product.factors[1].scales.has_value()};
 }
 
 void plan_product(Launches& launches, const Product& product, const Tiling& tiling) {

@@ -22,6 +22,7 @@ struct Factor {
   Body body;
   Axes axes;
   std::optional<Patches> patches{};
+  std::optional<Body> scales{};  // set if the body holds codes: see quantized.h
 };
 
 // result[batch, m, n] is the sum over k of factors[0][batch, m, k] * factors[1][batch, n, k].

@@ -31,7 +31,7 @@ void OWN(share_chunk)(uvec2 at, uvec4 chunk) {
 
 void OWN(share_slab)() {
   REPEAT(i, CHUNKS, {
-    if (OWN(has_chunk)(i)) OWN(share_chunk)(OWN(chunk_start)(i), OWN(held)[i]);
+    if (OWN(has_chunk)(i)) OWN(share_chunk)(OWN(chunk_start)(i), OWN(decoded)(OWN(held)[i]));
   });
 }
 

@@ -33,6 +33,7 @@ struct Problem {
   std::array<Fetch, 2> fetches{Fetch{true, true, true}, Fetch{true, true, true}};
   bool stores_chunks = true;  // whether each eight results of a row are stored at once
   bool is_baked = false;      // whether its shader may serve these sizes alone
+  bool is_quantized = false;  // the second factor
 };
 
 enum class Algorithm : std::uint8_t {
