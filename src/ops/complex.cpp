@@ -5,6 +5,7 @@
 #include <set>
 
 #include "expr/complex.h"
+#include "graph/matmul.h"
 #include "ops/elementwise.h"
 
 namespace pumice::ops {
@@ -87,16 +88,29 @@ Value by_parts(const Value& x, const std::function<Value(const Value&)>& linear)
   return map(complex, linear(map(real_part, x)), linear(map(imaginary_part, x)));
 }
 
-Value by_parts(const Value& a, const Value& b,
-               const std::function<Value(const Value&, const Value&)>& bilinear) {
-  if (!is_complex(a.dtype())) return bilinear(a, b);
-  const auto with = [&](const Value& part) {
-    return by_parts(b, [&](const Value& other) { return bilinear(part, other); });
+// A row holds each number as its two parts, and the other factor each number as a 2 x 2 block.
+Value complex_matmul(const Value& a, const Value& b) {
+  const auto part = [](const Expr& z, const Expr& which) {
+    return where(which == 0, real_part(z), imaginary_part(z));
   };
-  const auto sum = [](const Expr& z, const Expr& w) {
-    return z + complex(-imaginary_part(w), real_part(w));
+  const auto turned = [](const Expr& z, const Expr& which) {
+    return where(which == 0, z, complex(-imaginary_part(z), real_part(z)));
   };
-  return map(sum, with(map(real_part, a)), with(map(imaginary_part, a)));
+  const auto in_parts = [&](const Value& z, Shape sizes) {
+    const Value parts =
+        map(part, unsqueeze(z, z.rank()), coordinate(z.graph(), {2}, 0, DType::Int32));
+    sizes.back() *= 2;
+    return reshape(contiguous(parts), sizes);
+  };
+  Shape doubled = b.sizes();
+  doubled[b.rank() - 2] *= 2;
+  const Value blocks =
+      map(turned, unsqueeze(b, b.rank() - 1), coordinate(b.graph(), {2, 1}, 0, DType::Int32));
+  const Value product = matmul(in_parts(a, a.sizes()), in_parts(blocks, doubled));
+  const auto from = [&](int first) {
+    return narrow(product, product.rank() - 1, first, b.size(-1), 2);
+  };
+  return map(complex, from(0), from(1));
 }
 
 Value conjugated(const Value& x) { return is_complex(x.dtype()) ? map(conjugate, x) : x; }

@@ -14,9 +14,8 @@ void guard_against_complex(Operator& op);
 // A linear function of real values, applied to a value that may be complex.
 Value by_parts(const Value& x, const std::function<Value(const Value&)>& linear);
 
-// The same for a function that is linear in each of two values of one dtype.
-Value by_parts(const Value& a, const Value& b,
-               const std::function<Value(const Value&, const Value&)>& bilinear);
+// graph::matmul for complex factors.
+Value complex_matmul(const Value& a, const Value& b);
 
 // A real value stays as it is.
 Value conjugated(const Value& x);

@@ -121,7 +121,7 @@ Value matrix_product(const Value& a, const Value& b, const std::optional<Value>&
   check(b.dtype() == dtype, "the factors' dtypes differ: {} and {}", dtype, b.dtype());
   check_inner_sizes(a, b);
   check(dtype != DType::Bool, Fault::NotImplemented, "not implemented for bool");
-  Value result = by_parts(a, b, [](const Value& x, const Value& y) { return matmul(x, y); });
+  Value result = is_complex(dtype) ? complex_matmul(a, b) : matmul(a, b);
   // As in BLAS, a term that is scaled by zero is not read, so that its NaNs do not spread.
   const bool skips_product = equals(alpha, 0) || a.size(-1) == 0;
   result =

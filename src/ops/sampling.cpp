@@ -3,7 +3,8 @@
 namespace pumice::ops {
 namespace {
 
-// Up to here a filter's taps are written out, and beyond it they are a reduction.
+// Up to here taps are written out. More would spill registers, so the first filter's are a
+// reduction.
 constexpr std::int64_t kMostUnrolledTaps = 9;
 
 // Baked in, so that the shader compiler can fold what depends on it.
@@ -22,7 +23,9 @@ Value sum_of_taps(const Value& x, std::span<const Filter> filters, Dims dims, Va
     indices.back() = tap.index;
     terms.insert(terms.end(), {sum_of_taps(x, filters.subspan(1), dims, indices), tap.weight});
   };
-  if (filter.taps > kMostUnrolledTaps) {
+  std::int64_t taps = 1;
+  for (const Filter& each : filters) taps *= each.taps;
+  if (taps > kMostUnrolledTaps) {
     add_term(filter.tap(places(x.graph(), filter.taps, 0, x.rank() + 1)));
     return reduce(Reduction::Sum, map(weighted, terms[0], terms[1]), {0}, false);
   }

@@ -47,7 +47,7 @@ struct Filter {
 };
 
 // The sum, over each choice of one tap from every filter, of the element that they pick times
-// their weights. It is widened. A filter with many taps must come alone.
+// their weights. It is widened. Only the first filter may have many taps.
 Value filtered(const Value& x, std::span<const Filter> filters);
 inline Value filtered(const Value& x, const Filter& filter) { return filtered(x, {&filter, 1}); }
 
