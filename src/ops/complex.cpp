@@ -14,8 +14,9 @@ namespace {
 bool serves_complex(std::string_view name) {
   static const std::set<std::string_view> kNames{
       // clang-format off
-      "_conj_physical", "conj_physical", "angle", "abs", "sgn", "neg", "reciprocal", "exp", "log", "sqrt",
-      "add", "sub", "rsub", "mul", "div", "addcmul", "eq", "ne", "where", "masked_fill",
+      "_conj_physical", "conj_physical", "angle", "abs", "sgn", "neg", "reciprocal",
+      "exp", "log", "sqrt", "add", "sub", "rsub", "mul", "div", "addcmul",
+      "eq", "ne", "where", "masked_fill", "masked_select", "reflection_pad1d",
       "copy", "fill", "zero", "cat", "stack", "constant_pad_nd", "repeat", "flip", "roll",
       "tril", "triu", "index", "index_select", "gather", "take",
       "sum", "mean", "linalg_vector_norm",

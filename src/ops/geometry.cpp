@@ -30,7 +30,7 @@ Value cdist(const Value& x1, const Value& x2, double p, Unused /*compute_mode*/)
 Value cdist_backward(const Value& grad, const Value& x1, const Value& x2, double p,
                      const Value& distances) {
   const auto slope = [&](const Expr& gap, const Expr& whole, const Expr& power) {
-    const Expr sign = cast(gap > 0, gap.dtype()) - cast(gap < 0, gap.dtype());
+    Expr sign = cast(gap > 0, gap.dtype()) - cast(gap < 0, gap.dtype());
     if (p == 0) return Expr::constant(0, gap.dtype());
     if (std::isinf(p)) return where(abs(gap) == whole, sign, 0);
     if (p == 1) return sign;

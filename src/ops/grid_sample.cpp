@@ -99,6 +99,7 @@ struct Sampler {
   // The samples, or their derivatives by one of the grid's coordinates.
   Value samples(std::optional<std::int64_t> by = {}) const {
     std::vector<Filter> filters;
+    filters.reserve(spatial());
     for (std::int64_t axis = 0; axis < spatial(); ++axis) {
       filters.push_back(filter(axis, axis == by));
     }

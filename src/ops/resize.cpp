@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "ops/memory_format.h"
 #include "ops/sampling.h"
@@ -244,6 +245,7 @@ Value resize(const Value& self, const Resizing& how) {
     return finished(look_up(self, dims, indices), self);
   }
   std::vector<Filter> filters;
+  filters.reserve(axes.size());
   for (const Axis& axis : axes) filters.push_back(axis.forward());
   // With more taps, a pass for each dim is quicker than their product.
   if (how.mode == Mode::Linear) return finished(filtered(self, filters), self);
@@ -274,8 +276,8 @@ Value resize_backward(const Value& grad, const Shape& input_sizes, const Resizin
   if (const std::optional<Value> sum = sum_of_repeats(grad, axes)) return finished(*sum, grad);
   Value x = grad;
   // The outer dims go first, since they read whole vectors while the gradient is at its largest.
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    x = in_format_of(grad, filtered(x, axis->backward()));
+  for (const Axis& axis : std::views::reverse(axes)) {
+    x = in_format_of(grad, filtered(x, axis.backward()));
   }
   return finished(x, grad);
 }
