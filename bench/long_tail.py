@@ -61,7 +61,8 @@ def on_complex(function: Function) -> Function:
 def ctc_loss(log_probs: Tensor) -> Tensor:
     steps, batch, classes = log_probs.shape
     targets = torch.arange(batch * steps // 4, device=log_probs.device) % (classes - 1) + 1
-    return functional.ctc_loss(log_probs, targets, (steps,) * batch, (steps // 4,) * batch)
+    lengths = torch.full((batch,), steps)
+    return functional.ctc_loss(log_probs, targets, lengths, lengths // 4)
 
 
 def rows(count: int) -> Iterator[Case]:

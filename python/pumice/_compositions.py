@@ -94,7 +94,7 @@ def _multi_margin_backward(
 ) -> Tensor:
     rows, target = torch.atleast_2d(scores), target.reshape(-1, 1)
     excess = (margin - rows.gather(1, target) + rows).relu().scatter(1, target, 0)
-    slopes = (excess.sign() if p == 1 else 2 * excess) * _per_class(grad, rows, reduction)
+    slopes: Tensor = (excess.sign() if p == 1 else 2 * excess) * _per_class(grad, rows, reduction)
     slopes = slopes if weight is None else slopes * weight.reshape(-1)[target]
     return slopes.scatter(1, target, -slopes.sum(1, keepdim=True)).view_as(scores)
 
@@ -109,7 +109,7 @@ def _multilabel_margin_backward(
     target = target.view_as(rows) * is_listed
     excess = 1 - rows.gather(1, target)[:, :, None] + rows[:, None]
     counts = ((excess > 0) & is_listed[:, :, None] & ~is_target[:, None]).to(rows.dtype)
-    slopes = counts.sum(1).scatter_add(1, target, -counts.sum(2))
+    slopes: Tensor = counts.sum(1).scatter_add(1, target, -counts.sum(2))
     return (slopes * _per_class(grad, rows, reduction)).view_as(scores)
 
 

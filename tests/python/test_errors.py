@@ -12,12 +12,18 @@ import pumice
 
 
 def run_python(script, **environment):
-    """Runs a script in a new process, which must exit cleanly."""
+    """Runs a script in a new process, which must exit cleanly. Gives its stderr."""
     prelude = "import pumice, sys; assert 'torch' not in sys.modules\n"
     prelude += "import pytest, torch; pumice.enable()\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(script)]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, timeout=60)
     assert done.returncode == 0, done.stderr.decode()
+    return done.stderr.decode()
+
+
+def test_enabling_prints_nothing():
+    """PyTorch warns when an operator is given a second kernel."""
+    assert not run_python("")
 
 
 def test_no_driver(tmp_path):

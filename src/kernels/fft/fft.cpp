@@ -41,7 +41,8 @@ bool lies_across(const Body& body, const Operand& array, std::int64_t dim) {
 Axes lines_and_elements(const Body& body, std::int64_t dim) {
   const Dims along = body.dims_of({dim});
   Dims lines = other_dims(along, body.rank());
-  std::ranges::sort(lines, {}, [&](std::int64_t part) { return std::pair(body.origins[part], part); });
+  std::ranges::sort(lines, {},
+                    [&](std::int64_t part) { return std::pair(body.origins[part], part); });
   return {lines, along};
 }
 
