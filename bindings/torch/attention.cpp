@@ -12,13 +12,27 @@
 namespace pumice::aten {
 namespace {
 
-// The fused kernel has no derivative, forward or backward, and no batching rule.
+// The fused kernel has no forward derivative and no batching rule.
 bool is_plain(const at::Tensor& tensor) {
   constexpr c10::DispatchKeySet kTransforms(
       {c10::DispatchKey::FuncTorchBatched, c10::DispatchKey::FuncTorchGradWrapper});
   return !tensor.is_nested() && !tensor.key_set().has_any(kTransforms) &&
-         !(c10::GradMode::is_enabled() && tensor.requires_grad()) &&
          !tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool needs_gradient(const at::Tensor& tensor) {
+  return c10::GradMode::is_enabled() && tensor.requires_grad();
+}
+
+// The backward kernels sum over a group of heads, but over no other broadcast.
+bool has_backward(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value) {
+  if (key.dim() != query.dim() || value.dim() != query.dim()) return false;
+  for (std::int64_t dim = 0; dim < query.dim() - 2; ++dim) {
+    const bool suits = dim == query.dim() - 3 ? key.sym_size(dim) <= query.sym_size(dim)
+                                              : key.sym_size(dim) == query.sym_size(dim);
+    if (!suits || key.sym_size(dim) != value.sym_size(dim)) return false;
+  }
+  return query.sym_numel() > 0 && value.sym_numel() > 0;
 }
 
 bool has_kernel(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
@@ -51,11 +65,13 @@ bool user_allows_fused() {
 }
 
 std::int64_t choose_backend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                            const std::optional<at::Tensor>& mask, double dropout, bool /*causal*/,
-                            std::optional<double> /*scale*/, bool grouped) {
-  const bool fused = dropout == 0 && user_allows_fused() && is_plain(query) && is_plain(key) &&
-                     is_plain(value) && (!mask || is_plain(*mask)) &&
-                     has_kernel(query, key, value, grouped);
+                            const std::optional<at::Tensor>& mask, double /*dropout*/,
+                            bool /*causal*/, std::optional<double> /*scale*/, bool grouped) {
+  const bool trains = needs_gradient(query) || needs_gradient(key) || needs_gradient(value);
+  const bool fused = user_allows_fused() && is_plain(query) && is_plain(key) && is_plain(value) &&
+                     (!mask || (is_plain(*mask) && !needs_gradient(*mask))) &&
+                     has_kernel(query, key, value, grouped) &&
+                     (!trains || has_backward(query, key, value));
   return static_cast<std::int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 

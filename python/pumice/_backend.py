@@ -8,7 +8,17 @@ import torch
 from torch.utils.backend_registration import rename_privateuse1_backend
 from torch.utils.dlpack import DLDeviceType
 
-from pumice import _compile, _compositions, _interop, _ops, _optim, _torch, _transformer, _vulkan
+from pumice import (
+    _attention,
+    _compile,
+    _compositions,
+    _interop,
+    _ops,
+    _optim,
+    _torch,
+    _transformer,
+    _vulkan,
+)
 from pumice._vulkan import NAME, DeviceLike
 
 
@@ -22,6 +32,7 @@ def register() -> None:
     _torch.register_backend()
     torch._register_device_module(NAME, _vulkan)
     _compositions.register()
+    _attention.register()
     _transformer.register()
     _compile.register()
     _optim.register()

@@ -14,7 +14,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.utils._pytree import tree_leaves
 
-from pumice import _torch, _vulkan
+from pumice import _attention, _torch, _vulkan
 from pumice._compile_graph import compile_graph
 from pumice._compile_program import ONLY_SAVED, TUNED, is_supported
 
@@ -101,7 +101,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         op: decomposition
         for op, decomposition in core_aten_decompositions().items()
         if not is_supported(op) and torch.Tag.nondeterministic_seeded not in op.tags
-    }
+    } | {_attention.BACKWARD: _attention.without_unused_seeds}
 
 
 class _Interface(DeviceInterface):

@@ -1,50 +1,176 @@
 #include "graph/attention.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "graph/builder.h"
-#include "kernels/attention/attention.h"
 #include "kernels/attention/tiling.h"
 
 namespace pumice::graph {
 namespace {
 
-class Attention final : public Primitive {
- public:
-  Attention(double scale, bool causal) : scale_(scale), causal_(causal) {}
+using kernels::Body;
+using Pass = kernels::AttentionPass;
 
-  void describe(Hasher& hasher) const override {
-    hasher << "attention" << std::bit_cast<std::uint64_t>(scale_) << causal_;
+// What a kernel may read. It takes those that it has in this order.
+enum Role : std::uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kMask,
+  kSeed,
+  kPosition,
+  kPadding,
+  kNewKey,
+  kNewValue,
+  kCounts,
+  kGradient,
+  kLogsumexp,
+  kOverlap,
+  kRoles
+};
+using Operands = std::array<std::optional<Value>, kRoles>;
+
+class AttentionKernel final : public Primitive {
+ public:
+  AttentionKernel(Pass pass, const AttentionOptions& options, const Operands& operands)
+      : pass_(pass), options_(options) {
+    std::ranges::transform(operands, has_.begin(), [](const auto& x) { return x.has_value(); });
   }
 
-  void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
-            std::span<const kernels::Body> outputs) const override {
-    const kernels::Body* mask = inputs.size() > 3 ? &inputs[3] : nullptr;
-    kernels::plan_attention(launches,
-                            {inputs[0], inputs[1], inputs[2], mask, outputs[0], scale_, causal_});
+  void describe(Hasher& hasher) const override {
+    hasher << "attention" << pass_ << options_.causal << options_.window.value_or(0);
+    for (const double number : {options_.scale, options_.cap.value_or(0), options_.dropout}) {
+      hasher << std::bit_cast<std::uint64_t>(number);
+    }
+    for (const bool has : has_) hasher << has;
+  }
+
+  // Keys and values are read again for each tile of queries, but a cache is in memory anyway.
+  bool fuses_inputs() const override { return has_[kPosition]; }
+
+  void plan(kernels::Launches& launches, std::span<const Body> inputs,
+            std::span<const Body> outputs) const override {
+    std::array<const Body*, kRoles> x{};
+    for (std::size_t role = 0, next = 0; role < kRoles; ++role) {
+      if (has_[role]) x[role] = &inputs[next++];
+    }
+    const kernels::Attention attention{*x[kQuery], *x[kKey],     *x[kValue],   options_,
+                                       x[kMask],   x[kSeed],     x[kPosition], x[kPadding],
+                                       x[kNewKey], x[kNewValue], x[kCounts]};
+    if (pass_ == Pass::Forward) {
+      const bool has_logsumexp = outputs.size() > 1 && !has_[kNewKey];
+      return plan_attention(launches, attention, outputs[0], has_logsumexp ? &outputs[1] : nullptr);
+    }
+    const kernels::AttentionGradient gradient{*x[kGradient], *x[kLogsumexp], *x[kOverlap]};
+    pass_ == Pass::QueryGradients
+        ? plan_query_gradient(launches, attention, gradient, outputs[0])
+        : plan_key_gradients(launches, attention, gradient, outputs[0], outputs[1]);
   }
 
  private:
-  double scale_;
-  bool causal_;
+  Pass pass_;
+  AttentionOptions options_;
+  std::array<bool, kRoles> has_{};
 };
 
-}  // namespace
-
-Value attention(const Value& query, const Value& key, const Value& value,
-                const std::optional<Value>& mask, double scale, bool causal, const Dims& order) {
+Operands operands_of(const Attention& attention) {
+  const auto& [query, key, value, options, mask, seed] = attention;
   check(query.dtype() != DType::Float64, Fault::Unsupported, "float64 attention has no kernel");
   const std::int64_t head = std::max(key.size(-1), value.size(-1));
   check(head <= kernels::kLargestHead, Fault::Unsupported,
         "a head of size {} is past the kernel's limit of {}", head, kernels::kLargestHead);
+  return {query, key, value, mask, seed};
+}
 
-  Values inputs{query, key, value};
-  if (mask) inputs.push_back(*mask);
-  Shape sizes = query.sizes();
-  sizes.back() = value.size(-1);
-  return kernel(std::make_shared<Attention>(scale, causal), inputs, DType::Float32,
-                Layout::dense(sizes, order));
+Operands operands_of(const Attention& attention, const CachePlace& place) {
+  Operands operands = operands_of(attention);
+  operands[kPosition] = place.position;
+  operands[kPadding] = place.padding;
+  return operands;
+}
+
+// The kernel rounds its own results, since one with two outputs takes no epilogue.
+Value apply(Pass pass, const Attention& attention, const Operands& operands, const Layout& layout) {
+  Values inputs;
+  for (const std::optional<Value>& operand : operands) {
+    if (operand) inputs.push_back(*operand);
+  }
+  return kernel(std::make_shared<AttentionKernel>(pass, attention.options, operands), inputs,
+                attention.query.dtype(), layout);
+}
+
+Layout result_layout(const Attention& attention, const Dims& order) {
+  Shape sizes = attention.query.sizes();
+  sizes.back() = attention.value.size(-1);
+  return Layout::dense(sizes, order);
+}
+
+// Rows stay contiguous, since the kernels write along them.
+Layout gradient_layout(const Value& x) {
+  const bool has_rows = x.strides().back() == 1 && !x.layout.is_expanded();
+  return has_rows ? Layout::dense(x.sizes(), x.layout.order()) : Layout::contiguous(x.sizes());
+}
+
+// A new version of an array, with the same elements, that comes after `others`. It takes the old
+// version's memory if it can, as any update does.
+Value version_after(const Value& array, const Values& others) {
+  const Layout& whole = array.node->layout;
+  const Layout nothing = Layout::contiguous({0});
+  Values inputs{array.with(whole)};
+  for (const Value& other : others) inputs.push_back(other.with(nothing));
+  return array.graph()
+      .add(array.dtype(), whole, Assemble{{whole, nothing}}, inputs)
+      .with(array.layout);
+}
+
+}  // namespace
+
+Attended attend(const Attention& attention, const Dims& order) {
+  const Value result =
+      apply(Pass::Forward, attention, operands_of(attention), result_layout(attention, order));
+  const Shape rows(result.sizes().begin(), result.sizes().end() - 1);
+  return {result, extra_output(result, DType::Float32, Layout::contiguous(rows))};
+}
+
+AttentionGradients attention_gradients(const Attention& attention, const Attended& attended,
+                                       const Value& gradient) {
+  Operands operands = operands_of(attention);
+  operands[kGradient] = gradient.strides().back() == 1 ? gradient : contiguous(gradient);
+  operands[kLogsumexp] = attended.logsumexp;
+  operands[kOverlap] = reduce(Reduction::Sum, widen(gradient) * widen(attended.result),
+                              {gradient.rank() - 1}, false);
+  const Value key = apply(Pass::KeyGradients, attention, operands, gradient_layout(attention.key));
+  const Value value = extra_output(key, key.dtype(), gradient_layout(attention.value));
+  return {apply(Pass::QueryGradients, attention, operands, gradient_layout(attention.query)), key,
+          value};
+}
+
+Value attend_in_cache(const Attention& attention, const CachePlace& place, const Dims& order) {
+  return apply(Pass::Forward, attention, operands_of(attention, place),
+               result_layout(attention, order));
+}
+
+Decoded decode(const Attention& attention, const CachePlace& place, const Value& key,
+               const Value& value) {
+  Operands operands = operands_of(attention, place);
+  // The kernel writes versions of the caches that nothing else reads.
+  operands[kKey] = version_after(attention.key, {key, place.position});
+  operands[kValue] = version_after(attention.value, {value, place.position});
+  operands[kNewKey] = key;
+  operands[kNewValue] = value;
+  // An assembly stays in memory, and all the layers of a model share it.
+  const Layout rows = Layout::contiguous({attention.query.numel() / attention.query.size(-1)});
+  operands[kCounts] =
+      assemble(DType::Int32, rows, {full(key.graph(), {}, 0, DType::Int32)}, {rows});
+
+  const Value result = apply(Pass::Forward, attention, operands,
+                             result_layout(attention, all_dims(attention.query.rank())));
+  // This holds nothing. It stands for the kernel's writes, and keeps the kernel in its place.
+  const Value writes = extra_output(result, DType::Float32, Layout::contiguous({1}));
+  return {result, version_after(*operands[kKey], {writes}),
+          version_after(*operands[kValue], {writes})};
 }
 
 }  // namespace pumice::graph

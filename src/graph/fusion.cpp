@@ -218,7 +218,12 @@ class Fuser {
 
   // A step that puts one of a node's inputs in a region of `target`, displaced by those after it.
   void put(const Node& node, const Node& target, int input, const Layout& region, int indices) {
-    if (region.numel() == 0) return;
+    if (region.numel() == 0) {
+      // An empty piece of a kernel's extra output orders the assembly after that kernel.
+      const Node& source = *node.inputs[input].node;
+      facts_[source.id].is_output |= source.as<Extra>() != nullptr;
+      return;
+    }
     Step& step = new_step(node, region.sizes);
     SmallVector<int, 3> lookups;
     for (int i = 1; i <= indices; ++i)

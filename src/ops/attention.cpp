@@ -1,9 +1,10 @@
-// Scaled dot-product attention.
+// Scaled dot-product attention, and its gradient.
 #include "graph/attention.h"
 
 #include <cmath>
 #include <numeric>
 
+#include "graph/random.h"
 #include "ops/registry.h"
 
 namespace pumice::ops {
@@ -77,48 +78,120 @@ Dims result_order(const Value& query, const Shape& sizes) {
   return order;
 }
 
-Value scaled_dot_product_attention(Value query, Value key, const Value& value,
-                                   std::optional<Value> mask, double dropout, bool causal,
-                                   std::optional<double> scale, bool grouped) {
-  check_operands(query, key, value, mask);
-  check(dropout == 0, Fault::Unsupported, "attention has no kernel with dropout, got {}", dropout);
-  Graph& graph = query.graph();
-  const DType dtype = query.dtype();
-  const Shape batch = batch_sizes(query, key, value, grouped);
+// The operands, broadcast and with the query's heads in groups. None is empty.
+Attention in_groups(const Value& query, const Value& key, const Value& value,
+                    const std::optional<Value>& mask, const Shape& batch,
+                    const AttentionOptions& options) {
   const std::int64_t queries = query.size(-2);
-  const std::int64_t keys = key.size(-2);
-  const Shape sizes = joined(batch, {queries, value.size(-1)});
-  if (mask) mask = expand(*mask, joined(batch, {queries, keys}));
-  if (numel(sizes) == 0 || keys == 0) return contiguous(full(graph, sizes, 0, dtype));
-  if (query.size(-1) == 0) {
-    query = full(graph, {queries, 1}, 0, dtype);
-    key = full(graph, {keys, 1}, 0, dtype);
-  }
-
   const Shape outer = leading(batch, 1);
   const std::int64_t heads = batch.empty() ? 1 : batch.back();
   const std::int64_t key_heads = std::lcm(heads_of(key), heads_of(value));
-  const auto in_groups = [&](const Value& x) {
-    return reshape(expand(x, joined(batch, {queries, x.size(-1)})),
-                   joined(outer, {key_heads, heads / key_heads, queries, x.size(-1)}));
+  const auto grouped = [&](const Value& x, std::int64_t size) {
+    return reshape(expand(x, joined(batch, {queries, size})),
+                   joined(outer, {key_heads, heads / key_heads, queries, size}));
   };
-  if (mask) mask = in_groups(*mask);
-  const Value result = attention(
-      in_groups(query), with_heads(key, outer, key_heads), with_heads(value, outer, key_heads),
-      mask, scale.value_or(1 / std::sqrt(query.size(-1))), causal, result_order(query, sizes));
-  return reshape(cast(result, dtype), sizes);
+  return {grouped(query, query.size(-1)), with_heads(key, outer, key_heads),
+          with_heads(value, outer, key_heads), options,
+          mask ? std::optional(grouped(*mask, key.size(-2))) : std::nullopt};
 }
 
-// The results after the first serve a backward pass, which this operator does not have.
+AttentionOptions options_of(const Value& query, double dropout, bool causal,
+                            std::optional<double> scale) {
+  check(dropout >= 0 && dropout <= 1, "dropout must be from 0 to 1, got {}", dropout);
+  return {scale.value_or(1 / std::sqrt(query.size(-1))), causal, dropout};
+}
+
+Value zeros(const Value& like, const Shape& sizes) {
+  return contiguous(full(like.graph(), sizes, 0, like.dtype()));
+}
+
+struct Forward {
+  Value result;
+  Value logsumexp;
+  Value seed{};  // undefined without dropout
+};
+
+Forward forward(Value query, Value key, const Value& value, std::optional<Value> mask,
+                double dropout, bool causal, std::optional<double> scale, bool grouped) {
+  check_operands(query, key, value, mask);
+  const Shape batch = batch_sizes(query, key, value, grouped);
+  const Shape rows = joined(batch, {query.size(-2)});
+  const Shape sizes = joined(rows, {value.size(-1)});
+  if (mask) mask = expand(*mask, joined(rows, {key.size(-2)}));
+  if (query.size(-1) == 0) {
+    query = full(query.graph(), {query.size(-2), 1}, 0, query.dtype());
+    key = full(query.graph(), {key.size(-2), 1}, 0, query.dtype());
+  }
+  const AttentionOptions options = options_of(query, dropout, causal, scale);
+  if (numel(sizes) == 0 || key.size(-2) == 0) {
+    return {zeros(query, sizes), zeros(widen(query), rows)};
+  }
+  Attention attention = in_groups(query, key, value, mask, batch, options);
+  if (dropout > 0) attention.seed = random_bits(next_key(query.graph()), {});
+  const Attended attended = attend(attention, result_order(query, sizes));
+  return {reshape(attended.result, sizes), reshape(attended.logsumexp, rows),
+          attention.seed.value_or(Value{})};
+}
+
+Value scaled_dot_product_attention(const Value& query, const Value& key, const Value& value,
+                                   const std::optional<Value>& mask, double dropout, bool causal,
+                                   std::optional<double> scale, bool grouped) {
+  return forward(query, key, value, mask, dropout, causal, scale, grouped).result;
+}
+
+// The results that stay undefined serve other devices' backward passes.
 Values fused_attention(const Value& query, const Value& key, const Value& value,
                        const std::optional<Value>& bias, double dropout, bool causal,
                        Unused /*return_debug_mask*/, std::optional<double> scale) {
-  constexpr int kResults = 9;
-  Values results(kResults);
-  const bool grouped = heads_of(query) > 1;
-  results[0] =
-      scaled_dot_product_attention(query, key, value, bias, dropout, causal, scale, grouped);
-  return results;
+  const auto [result, logsumexp, seed] =
+      forward(query, key, value, bias, dropout, causal, scale, heads_of(query) > 1);
+  return {result, logsumexp, {}, {}, {}, {}, seed, {}, {}};
+}
+
+// Only heads of the query may outnumber those of the key and value: nothing is broadcast.
+void check_gradient(const Value& gradient, const Value& query, const Value& key, const Value& value,
+                    const Value& result, const Value& logsumexp) {
+  const Shape rows = leading(query.sizes(), 1);
+  check(leading(key.sizes(), 1) == leading(value.sizes(), 1) && key.rank() == query.rank() &&
+            batch_sizes(query, key, value, true) == leading(query.sizes(), 2) &&
+            leading(key.sizes(), 3) == leading(query.sizes(), 3),
+        "cannot broadcast a query, key and value of sizes {}, {} and {}", query.sizes(),
+        key.sizes(), value.sizes());
+  for (const Value& x : {gradient, result}) {
+    check(x.sizes() == joined(rows, {value.size(-1)}) && x.dtype() == query.dtype(),
+          "the result and its gradient must be {} of sizes {}, got {} of sizes {}", query.dtype(),
+          joined(rows, {value.size(-1)}), x.dtype(), x.sizes());
+  }
+  check(logsumexp.sizes() == rows && logsumexp.dtype() == DType::Float32,
+        "logsumexp must be float32 of sizes {}, got {} of sizes {}", rows, logsumexp.dtype(),
+        logsumexp.sizes());
+}
+
+Values fused_attention_backward(const Value& gradient, const Value& query, const Value& key,
+                                const Value& value, const std::optional<Value>& bias,
+                                const Ints& wanted, const Value& result, const Value& logsumexp,
+                                Unused, Unused, Unused, Unused, double dropout, bool causal,
+                                const std::optional<Value>& seed, Unused,
+                                std::optional<double> scale) {
+  check_operands(query, key, value, bias);
+  check_gradient(gradient, query, key, value, result, logsumexp);
+  check(wanted.size() == 4 && wanted[3] == 0, "has no gradient for the mask");
+  check(query.numel() > 0 && value.numel() > 0, "has no gradient for empty operands");
+  Attention attention = in_groups(query, key, value, bias, leading(query.sizes(), 2),
+                                  options_of(query, dropout, causal, scale));
+  if (dropout > 0) {
+    check(seed && seed->dtype() == DType::Int64 && seed->numel() == 1,
+          "dropout needs the seed that the forward pass gave");
+    attention.seed = reshape(*seed, {});
+  }
+  const Shape rows = leading(attention.query.sizes(), 1);
+  const Shape sizes = joined(rows, {value.size(-1)});
+  const AttentionGradients all = attention_gradients(
+      attention, {reshape(result, sizes), reshape(logsumexp, rows)}, reshape(gradient, sizes));
+  const auto shaped = [&](int i, const Value& x, const Value& operand) {
+    return wanted[i] != 0 ? reshape(x, operand.sizes()) : Value{};
+  };
+  return {shaped(0, all.query, query), shaped(1, all.key, key), shaped(2, all.value, value), {}};
 }
 
 const Family kAttention([](Registry& ops) {
@@ -134,6 +207,14 @@ const Family kAttention([](Registry& ops) {
       "Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, Tensor philox_seed, "
       "Tensor philox_offset, Tensor debug_attn_mask)",
       fused_attention);
+  ops.define(
+      "_scaled_dot_product_fused_attention_overrideable_backward(Tensor grad_out, Tensor query, "
+      "Tensor key, Tensor value, Tensor attn_bias, bool[4] grad_input_mask, Tensor out, "
+      "Tensor logsumexp, Tensor cum_seq_q, Tensor cum_seq_k, SymInt max_q, SymInt max_k, "
+      "float dropout_p, bool is_causal, Tensor philox_seed, Tensor philox_offset, *, "
+      "float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor grad_value, "
+      "Tensor grad_attn_bias)",
+      fused_attention_backward);
 });
 
 }  // namespace

@@ -1,8 +1,6 @@
 // Causal attention over a cache of keys and values, to which it first appends.
-#include <limits>
-
-#include "graph/matmul.h"
-#include "ops/call.h"
+#include "graph/attention.h"
+#include "ops/registry.h"
 
 namespace pumice::ops {
 namespace {
@@ -24,13 +22,15 @@ Value as_counts(std::string_view name, const Value& given, const Shape& sizes) {
         "{} must be int32 or int64, got {}", name, given.dtype());
   check(given.numel() == numel(sizes), "{} must have {} elements, got sizes {}", name, numel(sizes),
         given.sizes());
-  return cast(reshape(given, sizes), DType::Int32);
+  return reshape(given, sizes);
 }
 
-// Writes `fresh` at `slots` along dim 2, and gives the cache as it then is.
-Value append(const Value& cache, const Value& fresh, const Value& slots) {
+// Writes `fresh` from `position` along dim 2, and gives the cache as it then is.
+Value append(const Value& cache, const Value& fresh, const Value& position) {
   Layout start{fresh.sizes(), cache.strides(), cache.layout.offset};
   start.strides[2] = 0;
+  const Value offsets = coordinate(cache.graph(), {fresh.size(2), 1}, 0, position.dtype());
+  const Value slots = position + offsets;
   const Gather steps{{{cache.size(2), cache.strides()[2]}}, false};
   const Value filled = update(cache, start, fresh, {slots}, steps);
   cache.graph().write(cache, filled);
@@ -53,38 +53,29 @@ Value cached_attention(const Value& query, const Value& key, const Value& value,
   check(window.value_or(1) > 0, "the window must be positive, got {}", window.value_or(1));
   check(softcap.value_or(1) > 0, "the soft cap must be positive, got {}", softcap.value_or(1));
 
-  Graph& graph = query.graph();
-  const DType dtype = query.dtype();
-  const std::int64_t batch = query.size(0);
-  const std::int64_t queries = query.size(2);
-  const std::int64_t capacity = key_cache.size(2);
-  const auto whole = [&](std::int64_t number) { return graph.number(number, DType::Int32); };
+  check(query.numel() > 0 && value.numel() > 0,
+        "the query and value may not be empty, got sizes {} and {}", query.sizes(), value.sizes());
+
+  const Shape heads{query.size(0), key.size(1)};
+  const Shape grouped{heads[0], heads[1], query.size(1) / heads[1], query.size(2), query.size(3)};
+  const Shape sizes{query.size(0), query.size(1), query.size(2), value.size(3)};
   const Value cached = as_counts("position", position, {});
-  const Value slots = cached + coordinate(graph, {queries, 1}, 0, DType::Int32);
-  const Value keys = append(key_cache, key, slots);
-  const Value values = append(value_cache, value, slots);
+  CachePlace place{expand(cached, heads)};
+  if (first) place.padding = expand(as_counts("first", *first, {heads[0], 1}), heads);
+  Attention attention{reshape(query, grouped),
+                      key_cache,
+                      value_cache,
+                      {.scale = scale, .causal = true, .window = window, .cap = softcap}};
 
-  const Shape grouped{batch, key.size(1), query.size(1) / key.size(1), queries, query.size(3)};
-  Value scores = matmul(reshape(query, grouped), unsqueeze(transpose(keys, 2, 3), 2)) * scale;
-  if (softcap) scores = map([](const Expr& x) { return tanh(x); }, scores / *softcap) * *softcap;
-  const Value places = coordinate(graph, {capacity}, 0, DType::Int32);
-  const Value start = first ? as_counts("first", *first, {batch, 1, 1, 1, 1}) : whole(0);
-  const auto masked = [](const Expr& score, const Expr& place, const Expr& slot, const Expr& from,
-                         const Expr& reach) {
-    const Expr is_seen = (place >= from) & (place <= slot) & (slot - place < reach);
-    return where(is_seen, score, -std::numeric_limits<double>::infinity());
-  };
-  scores = map(masked, scores, places, slots, start,
-               whole(std::min(window.value_or(capacity), capacity)));
-  const Value weights = call("_safe_softmax", scores, -1, std::optional<std::int64_t>());
-
-  // The rest of the cache may hold NaN, which a weight of zero would not hide.
-  const auto if_filled = [](const Expr& x, const Expr& place, const Expr& end) {
-    return where(place < end, widen(x), 0);
-  };
-  const Value seen = map(if_filled, values, unsqueeze(places, 1), cached + whole(queries));
-  const Value result = cast(matmul(weights, unsqueeze(seen, 2)), dtype);
-  return arranged(reshape(result, {batch, query.size(1), queries, value.size(3)}), {0, 2, 1, 3});
+  if (query.size(2) == 1) {
+    const Decoded decoded = decode(attention, place, key, value);
+    query.graph().write(key_cache, decoded.keys);
+    query.graph().write(value_cache, decoded.values);
+    return arranged(reshape(decoded.result, sizes), {0, 2, 1, 3});
+  }
+  attention.key = append(key_cache, key, cached);
+  attention.value = append(value_cache, value, cached);
+  return reshape(attend_in_cache(attention, place, {0, 3, 1, 2, 4}), sizes);
 }
 
 const Family kCachedAttention([](Registry& ops) {

@@ -39,8 +39,6 @@ void expect_fits(const AttentionSizes& sizes, const gpu::Capabilities& device) {
   EXPECT_LE(tiling.shared_bytes, device.shared_bytes);
   EXPECT_GE(tiling.head, sizes.head);
   EXPECT_GE(tiling.value, sizes.value);
-  EXPECT_EQ(tiling.split_keys % tiling.keys, 0);
-  EXPECT_EQ(tiling.splits, ceil_div(sizes.keys, tiling.split_keys));
 }
 
 TEST(AttentionTiling, FitsEveryDevice) {
@@ -58,10 +56,10 @@ TEST(AttentionTiling, UsesMatricesOnlyOfTheOperandsDType) {
   const auto kernel = [](DType dtype, const gpu::Capabilities& device) {
     return choose_attention({12, 128, 128, 64, 64, dtype}, device).kernel;
   };
-  EXPECT_EQ(kernel(kHalf, desktop()), Kernel::Matrix);
-  EXPECT_EQ(kernel(DType::BFloat16, desktop()), Kernel::Tiled);
-  EXPECT_EQ(kernel(DType::Float32, desktop()), Kernel::Tiled);
-  EXPECT_EQ(kernel(kHalf, {}), Kernel::Tiled);
+  EXPECT_EQ(kernel(kHalf, desktop()), Kernel::Matrices);
+  EXPECT_EQ(kernel(DType::BFloat16, desktop()), Kernel::Floats);
+  EXPECT_EQ(kernel(DType::Float32, desktop()), Kernel::Floats);
+  EXPECT_EQ(kernel(kHalf, {}), Kernel::Floats);
 }
 
 TEST(AttentionTiling, SmallProblemsGetSmallTiles) {

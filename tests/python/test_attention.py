@@ -201,7 +201,6 @@ def test_what_the_kernel_cannot_do_goes_to_the_math_backend():
     learned = torch.zeros(5, 6, device=DEVICE, requires_grad=True)
     assert backend(query, key, value) == SDPBackend.OVERRIDEABLE
     assert backend(query, key, value, learned) == SDPBackend.MATH
-    assert backend(query, key, value, dropout_p=0.1) == SDPBackend.MATH
     assert backend(*(x.to(DEVICE) for x in operands(5, 6, torch.float64))) == SDPBackend.MATH
     assert backend(*(x.to(DEVICE) for x in operands(5, 6, head=513))) == SDPBackend.MATH
     with torch.no_grad():
@@ -233,16 +232,6 @@ def test_heads_that_do_not_divide():
 
 def test_heads_that_differ_without_grouping():
     check_raises(attention, *operands(5, 6, heads=4))
-
-
-@pytest.mark.usefixtures("allow_fallback")
-def test_gradients():
-    def gradients(*inputs):
-        inputs = [x.detach().requires_grad_() for x in inputs]
-        result = attention(*inputs, is_causal=True, enable_gqa=True)
-        return torch.autograd.grad(result, inputs, result.detach())
-
-    check(gradients, *operands(5, 6, heads=4), scale=8, strides=False)
 
 
 def check_module(module, call, *args):

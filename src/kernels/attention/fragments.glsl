@@ -1,108 +1,172 @@
-// Cooperative matrices of M x N x K, and the steps of a softmax that cross their elements.
+// Cooperative matrices of M x N x K, and the way between their elements and a thread's numbers.
 //
-// Vulkan leaves open which lane holds which element. Matrices of one type agree, which is enough
-// for elementwise maths. For the rest, each subgroup learns the layout when it starts.
+// A block is M rows by 16 columns. Four neighbouring lanes share each of its rows, and a lane has
+// four numbers of each of kLines rows. Vulkan leaves open which lane holds which element of a
+// matrix, so numbers go through shared memory unless Capabilities::quad_matrices says.
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #if BFLOAT16
 #extension GL_EXT_bfloat16 : require
-#define half_t bfloat16_t
+#define Half bfloat16_t
 #define encode_pair encode_pair_bfloat16
 #else
-#define half_t float16_t
+#define Half float16_t
 #define encode_pair encode_pair_float16
 #endif
 
-#define Left coopmat<half_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
-#define Right coopmat<half_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define Left coopmat<Half, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Right coopmat<Half, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
 #define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 
-// How many Sums, side by side, are as wide as a Left.
-const uint kParts = K / N;
+const uint kBlock = 16;
+const uint kLines = M * LANES / SUBGROUP_SIZE;
+#define Block float[kLines][4]
+#define LeftBlock Left[kBlock / K]
+#define SumsBlock Sums[kBlock / N]
 
-// Each subgroup has room for a Left in float32.
-const uint kExchangeChunks = M * K / 4;
-shared uvec4 exchange[THREADS / SUBGROUP_SIZE * kExchangeChunks];
-uint own_exchange = gl_SubgroupID * kExchangeChunks;
+uint subgroup = thread / SUBGROUP_SIZE;
 
-Sums cells;           // row * N + column, for each element
-bool left_like_sums;  // whether left_in_registers() is right
+uint row_in_block(uint line) {
+  return line * (SUBGROUP_SIZE / LANES) + thread % SUBGROUP_SIZE / LANES;
+}
 
-uint cell_row(int i) { return uint(cells[i]) / N; }
-uint cell_column(int i) { return uint(cells[i]) % N; }
+#if QUADS
+// A lane's columns are two pairs, eight apart. Passing rows are staged so that the four are
+// neighbours: this is where each goes.
+uint staged_place(uint row) { return (row & ~14u) | (row >> 1 & 6u) | (row << 2 & 8u); }
 
-// The guess that needs no memory: a lane's elements of a Left are pairs from each part in turn.
-Left left_in_registers(Sums parts[kParts]) {
-  Left left = Left(half_t(0.0));
-  [[unroll]] for (int part = 0; part < kParts; ++part) {
-    [[unroll]] for (int i = 0; i < cells.length(); ++i) {
-      const int at = (i / 2 * int(kParts) + part) * 2 + i % 2;
-      if (at < left.length()) left[at] = half_t(parts[part][i]);
-    }
-  }
+Block from_sums(SumsBlock sums) {
+  Block block;
+  EACH (line, kLines)
+    EACH (i, 4) block[line][i] = sums[0][4 * line + i];
+  return block;
+}
+
+#define Totals Block
+
+// Lanes swap pairs, so that each has four neighbouring columns.
+Block from_totals(Totals own) {
+  const bvec4 is_odd = bvec4(lane % 2 == 1);
+  const vec4 lows = vec4(own[0][0], own[0][1], own[1][0], own[1][1]);
+  const vec4 highs = vec4(own[0][2], own[0][3], own[1][2], own[1][3]);
+  const vec4 other = subgroupShuffleXor(mix(highs, lows, is_odd), 1);
+  const vec4 firsts = mix(lows, other, is_odd), seconds = mix(other, highs, is_odd);
+  Block block;
+  EACH (line, kLines)
+    EACH (i, 4) block[line][i] = (i < 2 ? firsts : seconds)[2 * line + i % 2];
+  return block;
+}
+uint total_lane = lane / 2 + lane % 2 * 2;
+
+#define Halves coopmat<float16_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#if BFLOAT16
+// OpBitcast, which needs no 16-bit integers.
+spirv_instruction(id = 124) Left as_left(Halves bits);
+
+// Numbers come grown by half a unit, on average, so that truncating them rounds them at no cost.
+const float kGrowth = 1 + 0.7213 / 256;
+float16_t narrowed(float x) { return unpackFloat2x16(floatBitsToUint(x)).y; }
+#else
+Left as_left(Halves bits) { return bits; }
+const float kGrowth = 1;
+float16_t narrowed(float x) { return float16_t(x); }
+#endif
+
+LeftBlock to_left(Block block) {
+  Halves bits = Halves(0.0);
+  EACH (line, kLines)
+    EACH (i, 4) bits[4 * line + i] = narrowed(block[line][i]);
+  LeftBlock left = {as_left(bits)};
   return left;
 }
 
-Left left_through_memory(Sums parts[kParts]) {
-  subgroupBarrier();
-  [[unroll]] for (uint part = 0; part < kParts; ++part) {
-    coopMatStore(parts[part], exchange, own_exchange + part * N / 4, K / 4, BY_ROWS);
+void clear(out Totals totals) {
+  EACH (line, kLines)
+    EACH (i, 4) totals[line][i] = 0;
+}
+
+void add_product(inout Totals totals, uint n, Left left, Right right) {
+  SumsBlock sums = {Sums(0.0)};
+  EACH (line, kLines)
+    EACH (i, 4) sums[0][4 * line + i] = totals[line][i];
+  sums[0] = coopMatMulAdd(left, right, sums[0]);
+  totals = from_sums(sums);
+}
+
+#define Factors float[kLines]
+Factors row_factors(float factors[kLines]) { return factors; }
+
+void scale_rows(inout Totals totals, Factors factors) {
+  EACH (line, kLines)
+    EACH (i, 4) totals[line][i] *= factors[line];
+}
+#else
+uint staged_place(uint row) { return row; }
+uint total_lane = lane;
+const float kGrowth = 1;
+
+#define Totals SumsBlock
+
+// Each subgroup has room for a block in float32.
+shared uvec4 exchange[THREADS / SUBGROUP_SIZE * M * LANES];
+uint own_exchange = subgroup * M * LANES;
+
+// Only some subgroups may get here, and lavapipe takes subgroupBarrier() for barrier(). The loads
+// and stores of matrices themselves bring the lanes together.
+void order_exchange() { subgroupMemoryBarrierShared(); }
+
+Block from_sums(SumsBlock sums) {
+  order_exchange();
+  EACH (n, kBlock / N) coopMatStore(sums[n], exchange, own_exchange + n * N / 4, LANES, BY_ROWS);
+  order_exchange();
+  Block block;
+  EACH (line, kLines) {
+    const vec4 quad = uintBitsToFloat(exchange[own_exchange + row_in_block(line) * LANES + lane]);
+    EACH (i, 4) block[line][i] = quad[i];
   }
-  // Round in place, since a device need not have 16-bit sums.
-  [[unroll]] for (uint first = 0; first < M * K / 8; first += SUBGROUP_SIZE) {
-    const uint chunk = min(first + gl_SubgroupInvocationID, M * K / 8 - 1);
-    subgroupBarrier();
-    const vec4 a = uintBitsToFloat(exchange[own_exchange + 2 * chunk]);
-    const vec4 b = uintBitsToFloat(exchange[own_exchange + 2 * chunk + 1]);
-    subgroupBarrier();
-    if (first + gl_SubgroupInvocationID == chunk) {
-      exchange[own_exchange + chunk] = uvec4(encode_pair(a.x, a.y), encode_pair(a.z, a.w),
-                                             encode_pair(b.x, b.y), encode_pair(b.z, b.w));
-    }
+  return block;
+}
+
+Block from_totals(Totals totals) { return from_sums(totals); }
+
+LeftBlock to_left(Block block) {
+  order_exchange();
+  EACH (line, kLines) {
+    const vec4 quad = as_quad(block[line]);
+    const uvec2 own = uvec2(encode_pair(quad.x, quad.y), encode_pair(quad.z, quad.w));
+    const uvec4 chunk = uvec4(own, subgroupShuffleXor(own, 1));
+    if (lane % 2 == 0) exchange[own_exchange + row_in_block(line) * 2 + lane / 2] = chunk;
   }
-  subgroupBarrier();
-  Left left;
-  coopMatLoad(left, exchange, own_exchange, K / 8, BY_ROWS);
+  order_exchange();
+  LeftBlock left;
+  EACH (k, kBlock / K) coopMatLoad(left[k], exchange, own_exchange + k * K / 8, 2, BY_ROWS);
   return left;
 }
 
-void learn_layout() {
-  for (uint chunk = gl_SubgroupInvocationID; chunk < M * N / 4; chunk += SUBGROUP_SIZE) {
-    exchange[own_exchange + chunk] = floatBitsToUint(vec4(4 * chunk + uvec4(0, 1, 2, 3)));
-  }
-  subgroupBarrier();
-  coopMatLoad(cells, exchange, own_exchange, N / 4, BY_ROWS);
-
-  // Take distinct numbers, which rounding keeps, both ways.
-  const uint kNormalBits = 0x2000;
-  Sums parts[kParts];
-  [[unroll]] for (uint part = 0; part < kParts; ++part) {
-    parts[part] = cells;
-    [[unroll]] for (int i = 0; i < cells.length(); ++i) {
-      parts[part][i] = DECODE(uvec2(kNormalBits + part * M * N + uint(cells[i]), 0));
-    }
-  }
-  Left quick = left_in_registers(parts), sure = left_through_memory(parts);
-  bool same = true;
-  [[unroll]] for (int i = 0; i < sure.length(); ++i) {
-    if (float(quick[i]) != float(sure[i])) same = false;
-  }
-  left_like_sums = subgroupAll(same);
+void clear(out Totals totals) {
+  EACH (n, kBlock / N) totals[n] = Sums(0.0);
 }
 
-// Gives each element the greatest value in its row. Only some subgroups may call this, and lavapipe
-// takes subgroupBarrier() for barrier(). The store itself brings the lanes together.
-Sums row_maxima(Sums values) {
-  subgroupMemoryBarrierShared();
-  coopMatStore(values, exchange, own_exchange, N / 4, BY_ROWS);
-  subgroupMemoryBarrierShared();
-  [[unroll]] for (int i = 0; i < values.length(); ++i) {
-    [[unroll]] for (uint chunk = 0; chunk < N / 4; ++chunk) {
-      const vec4 row = uintBitsToFloat(exchange[own_exchange + cell_row(i) * (N / 4) + chunk]);
-      values[i] = max(values[i], max(max(row.x, row.y), max(row.z, row.w)));
-    }
-  }
-  return values;
+void add_product(inout Totals totals, uint n, Left left, Right right) {
+  totals[n] = coopMatMulAdd(left, right, totals[n]);
 }
+
+#define Factors Sums
+Factors row_factors(float factors[kLines]) {
+  order_exchange();
+  EACH (line, kLines) {
+    exchange[own_exchange + row_in_block(line) * LANES + lane] =
+        floatBitsToUint(factors[line]).xxxx;
+  }
+  order_exchange();
+  Sums sums;
+  coopMatLoad(sums, exchange, own_exchange, LANES, BY_ROWS);
+  return sums;
+}
+
+void scale_rows(inout Totals totals, Factors factors) {
+  EACH (n, kBlock / N) totals[n] *= factors;
+}
+#endif

@@ -1,8 +1,12 @@
-// For kernels in which LANES neighbouring threads form a slot, each lane holding one chunk of a
-// row, and every slot keeps a running softmax of its own.
+// In vector.glsl, LANES neighbouring threads form a slot, each lane holding one chunk of each of
+// ROWS rows. Every slot keeps running softmaxes of its own, which are combined at the end.
+#include "kernels/attention/softmax.glsl"
 
 const uint kSlots = THREADS / LANES;
 const int kQuads = CHUNK / 4;
+
+uint slot = gl_LocalInvocationIndex / LANES;
+uint own_dim = gl_LocalInvocationIndex % LANES * CHUNK;
 
 struct Running {
   float top;
@@ -14,8 +18,7 @@ Running no_scores() {
   Running running;
   running.top = kNoTop;
   running.sum = 0;
-  [[unroll]] for (int i = 0; i < kQuads; ++i)
-    running.total[i] = vec4(0);
+  EACH (i, kQuads) running.total[i] = vec4(0);
   return running;
 }
 
@@ -23,57 +26,69 @@ void raise_top(inout Running running, float top) {
   const float shrink = weight(running.top, top);
   running.top = top;
   running.sum *= shrink;
-  [[unroll]] for (int i = 0; i < kQuads; ++i)
-    running.total[i] *= shrink;
+  EACH (i, kQuads) running.total[i] *= shrink;
 }
 
 void accumulate(inout Running running, float share, uvec4 values) {
   running.sum += share;
-  [[unroll]] for (int i = 0; i < kQuads; ++i)
-    running.total[i] += share * decode_quad(values, i);
+  EACH (i, kQuads) running.total[i] += share * decode_quad(values, i);
 }
 
 // A team's slots combine by shuffles, and the teams through shared memory.
 const uint kTeamSize = HAS_SUBGROUPS != 0 ? max(SUBGROUP_SIZE, LANES) : LANES;
-const uint kTeams = THREADS / kTeamSize;
+const uint kTeams = THREADS / kTeamSize, kTeamSlots = kTeamSize / LANES;
 
-shared vec2 team_shares[kTeams];
-shared vec4 team_totals[kTeams][LANES * kQuads];
+shared vec2 team_shares[ROWS][kTeams];
+shared vec4 team_totals[ROWS][kQuads][kTeams][LANES];
 
-void combine_team(inout Running running) {
 #if HAS_SUBGROUPS && LANES < SUBGROUP_SIZE
-  raise_top(running, subgroupMax(running.top));
-  [[unroll]] for (uint step = LANES; step < SUBGROUP_SIZE; step *= 2) {
-    running.sum += subgroupShuffleXor(running.sum, step);
-    [[unroll]] for (int i = 0; i < kQuads; ++i) {
-      running.total[i] += subgroupShuffleXor(running.total[i], step);
-    }
-  }
-#endif
+void take_top(inout float top, uint bit) {
+  if (1 << bit < kTeamSlots) top = max(top, subgroupShuffleXor(top, LANES << bit));
 }
 
-// Combines every slot's softmax, and writes the row. Two calls need a barrier between them.
-void finish_slots(uint slab, uint row, Running running) {
-  const uint thread = gl_LocalInvocationIndex;
-  const uint team = thread / kTeamSize, lane = thread % kTeamSize;
-  combine_team(running);
-  if (lane == 0) team_shares[team] = vec2(running.top, running.sum);
-  if (lane < LANES) {
-    [[unroll]] for (int i = 0; i < kQuads; ++i) {
-      team_totals[team][lane * kQuads + i] = running.total[i];
-    }
-  }
-  barrier();
-  if (thread >= LANES * kQuads) return;
+void add_slot(inout Running running, uint bit) {
+  if (1 << bit >= kTeamSlots) return;
+  running.sum += subgroupShuffleXor(running.sum, LANES << bit);
+  running.total[0] += subgroupShuffleXor(running.total[0], LANES << bit);
+  if (kQuads == 1) return;
+  running.total[kQuads - 1] += subgroupShuffleXor(running.total[kQuads - 1], LANES << bit);
+}
 
-  float top = kNoTop, sum = 0;
-  vec4 total = vec4(0);
-  [[unroll]] for (uint i = 0; i < kTeams; ++i)
-    top = max(top, team_shares[i].x);
-  [[unroll]] for (uint i = 0; i < kTeams; ++i) {
-    const float shrink = weight(team_shares[i].x, top);
-    sum += shrink * team_shares[i].y;
-    total += shrink * team_totals[i][thread];
+void combine_team(inout Running running) {
+  float top = running.top;
+#define TAKE_TOP(bit) take_top(top, bit)
+  FOUR(TAKE_TOP, 0), TAKE_TOP(4);
+  raise_top(running, top);
+#define ADD_SLOT(bit) add_slot(running, bit)
+  FOUR(ADD_SLOT, 0), ADD_SLOT(4);
+}
+#else
+void combine_team(inout Running running) {}
+#endif
+
+// What every team left for a row. The slots of the calling team divide the work.
+Running combine_teams(uint r) {
+  const uint kEach = (kTeams + kTeamSlots - 1) / kTeamSlots;
+  Running all = no_scores();
+  EACH (i, kEach) {
+    all.top = max(all.top, team_shares[r][min(i * kTeamSlots + slot % kTeamSlots, kTeams - 1)].x);
   }
-  finish(slab, row, 4 * thread, total, top, sum);
+  EACH (i, kEach) {
+    const uint team = i * kTeamSlots + slot % kTeamSlots;
+    if (kTeams % kTeamSlots != 0 && team >= kTeams) continue;
+    const float shrink = weight(team_shares[r][team].x, all.top);
+    all.sum += shrink * team_shares[r][team].y;
+    EACH (q, kQuads) all.total[q] += shrink * team_totals[r][q][team][own_dim / CHUNK];
+  }
+  combine_team(all);
+  return all;
+}
+
+// Leaves a row's softmaxes for combine_teams(), after a barrier.
+void post(uint r, Running running) {
+  if (r >= ROWS) return;
+  combine_team(running);
+  if (slot % kTeamSlots != 0) return;
+  if (own_dim == 0) team_shares[r][slot / kTeamSlots] = vec2(running.top, running.sum);
+  EACH (q, kQuads) team_totals[r][q][slot / kTeamSlots][own_dim / CHUNK] = running.total[q];
 }

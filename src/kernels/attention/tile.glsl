@@ -1,59 +1,82 @@
-// A workgroup's part of the scores: ROWS rows by one split of the keys.
+// A workgroup's part of the scores: ROWS rows, by the columns from `first` to `end`.
 //
-// The queries of the heads that share their keys are interleaved, so row r is query r / group.
+// Rows are queries and columns are keys, unless TRANSPOSED. The queries of the heads that share
+// their keys are interleaved, so row r is query r / group.
 #include "kernels/attention/softmax.glsl"
 
-CHUNK_LOADER(query_chunk, q, head_size, CHUNK, BITS)
-CHUNK_LOADER(key_chunk, k, head_size, CHUNK, BITS)
+// The two sides of products.glsl.
+const int HEADS = 0, VALUES = 1;
 
 struct Tile {
   uint batch;
-  uint slab;  // where finish() puts its results
+  uint split;
   uint row;
-  uint first_key;
-  uint end_key;
+  uint first;
+  uint end;
+  uint past;         // the keys before the first query's own
+  uint busy_splits;  // those that have columns, and at least one
 };
 
-// One past the last key of the tile that a row sees.
-uint visible_end(Tile tile, uint row) {
-#if CAUSAL
-  return min(tile.end_key, divide(row, group) + 1);
-#else
-  return tile.end_key;
+// The first column of the tile that a row sees, and one past the last. Both rise with the row.
+uvec2 visible(Tile tile, uint row) {
+  uvec2 span = uvec2(tile.first, tile.end);
+#if CAUSAL && TRANSPOSED
+  span.x = max(span.x, row * group.x);
+#elif CAUSAL
+  const uint end = tile.past + divide(row, group) + 1;
+  span.y = min(span.y, end);
+#if WINDOWED
+  span.x = max(span.x, end - min(end, window));
 #endif
+#endif
+  return span;
 }
 
 Tile find_tile(uint workgroup) {
   Tile tile;
 #if CAUSAL
-  // The last rows see the most keys, so they start first.
-  tile.slab = peel(workgroup, slabs);
-  tile.row = (row_tiles.x - 1 - workgroup) * ROWS;
+  // The rows that see the most start first.
+  tile.batch = peel(workgroup, slabs);
+  tile.row = (TRANSPOSED != 0 ? workgroup : row_tiles.x - 1 - workgroup) * ROWS;
 #else
   tile.row = peel(workgroup, row_tiles) * ROWS;
-  tile.slab = workgroup;
+  tile.batch = workgroup;
 #endif
-  tile.batch = tile.slab;
 #if SPLIT
-  tile.first_key = peel(tile.batch, splits) * split_keys;
+  tile.split = peel(tile.batch, splits);
 #else
-  tile.first_key = 0;
+  tile.split = 0;
 #endif
-  tile.end_key = min(tile.first_key + split_keys, keys);
-  tile.end_key = visible_end(tile, tile.row + ROWS - 1);
+  tile.busy_splits = 1;
+  tile.first = tile.past = 0;
+  tile.end = columns;
+#ifdef position_WIDTH
+  tile.past = min(position_read(tile.batch), columns);
+#endif
+#ifdef padding_WIDTH
+  tile.first = min(padding_read(tile.batch), columns);
+#endif
+  tile.first = visible(tile, tile.row).x;
+  if (TRANSPOSED != 0) tile.first -= tile.first % COLUMNS;
+  tile.end = visible(tile, min(tile.row + ROWS, rows) - 1).y;
+#if SPLIT
+  const uint steps = (max(tile.end, tile.first) - tile.first + COLUMNS - 1) / COLUMNS;
+  const uint share = divide(steps + splits.x - 1, splits);
+  tile.busy_splits = share > 1 ? (steps + share - 1) / share : max(steps, 1);
+  tile.first += tile.split * share * COLUMNS;
+  tile.end = min(tile.end, tile.first + share * COLUMNS);
+#endif
   return tile;
 }
 
-// What the mask adds to a score. Past the edges it is that of some other score.
-float bias(Tile tile, uint row, uint key) {
-#if MASKED
-  return mask_read(tile.batch, min(row, rows - 1), min(key, keys - 1));
-#else
-  return 0.0;
-#endif
-}
+// The column to load in place of one that may be past the tile's end.
+uint clamped(Tile tile, uint column) { return min(column, max(tile.end, 1) - 1); }
 
-float scaled(float product, float bias) {
-  const float scale = uintBitsToFloat(scale_bits);
-  return MASKED != 0 ? fma(product, scale, bias) : product * scale;
+float score_of(float product, float bias) {
+#if CAPPED
+  const float cap = uintBitsToFloat(cap_word);
+  return fma(math_tanh(product * (scale / cap)), cap * kScorePerNat, bias);
+#else
+  return fma(product, scale * kScorePerNat, bias);
+#endif
 }

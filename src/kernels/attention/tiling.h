@@ -11,39 +11,51 @@ namespace pumice::kernels {
 // The largest head, of keys or of values, whose results fit in a workgroup's registers.
 inline constexpr std::int64_t kLargestHead = 512;
 
+// What a launch computes. Its rows are keys for KeyGradients, and otherwise queries.
+enum class AttentionPass : std::uint8_t { Forward, QueryGradients, KeyGradients };
+
+// The queries of all the heads that share one head of keys count together.
 struct AttentionSizes {
   std::int64_t batch;  // counting each head of the keys
-  std::int64_t rows;   // the queries of all the heads that share one head of keys
-  std::int64_t keys;
+  std::int64_t rows;
+  std::int64_t columns;
   std::int64_t head;
   std::int64_t value;
   DType dtype;
+  AttentionPass pass = AttentionPass::Forward;
   int mask_bytes = 0;  // of an element, if there is a mask
+  bool is_causal = false;
+  bool is_cached = false;    // only the GPU knows how many of the columns count
+  bool is_decoding = false;  // one new token for each sequence of a cache
+  bool has_dropout = false;
+
+  // Whether the columns may be those of a growing cache. Shaders must not then depend on their
+  // count.
+  bool may_grow() const { return is_cached || rows <= 16; }
 };
 
-// Apart from the splits, a tiling does not depend on the count of keys, so a growing cache keeps
-// its shaders.
 struct AttentionTiling {
-  enum class Kernel : std::uint8_t { Vector, Tiled, Matrix };
+  enum class Kernel : std::uint8_t { Vector, Floats, Matrices };
 
   Kernel kernel;
   int threads;
-  int rows;   // of a workgroup
-  int keys;   // in each of its steps
-  int chunk;  // elements that a thread loads at once
-  int head;   // the sizes, padded
+  int rows;     // of a workgroup
+  int columns;  // in each of its steps
+  int lanes;    // the threads across a row
+  int chunk;    // elements that a thread loads at once
+  int head;     // the sizes, padded
   int value;
   int shared_bytes = 0;
+  std::int64_t splits = 1;  // workgroups that divide each row's columns
 
-  int lanes = 0;  // Vector and Tiled: the threads across a row
+  int down_columns = 0;  // as in floats.glsl
 
-  gpu::MatrixShape matrix{};  // Matrix, like the rest
-  int key_groups = 1;         // subgroups across a step's keys
-  int pass = 0;               // dims of the result that leave through shared memory at once
+  gpu::MatrixShape matrix{};  // as in matrices.glsl, like the rest
+  int groups = 1;
+  int shared_dims = 0;
+  bool together = true;
+  int buffers = 1;
   int stage_bytes = 0;
-
-  std::int64_t split_keys = 0;  // the keys of each workgroup
-  std::int64_t splits = 1;
 };
 
 AttentionTiling choose_attention(const AttentionSizes& sizes, const gpu::Capabilities& device);
