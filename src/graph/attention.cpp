@@ -50,6 +50,11 @@ class AttentionKernel final : public Primitive {
   // Keys and values are read again for each tile of queries, but a cache is in memory anyway.
   bool fuses_inputs() const override { return has_[kPosition]; }
 
+  bool sums_head(std::size_t input) const {
+    const std::size_t new_key = std::count(has_.begin(), has_.begin() + kNewKey, true);
+    return has_[kNewKey] && (input == kQuery || input == new_key);
+  }
+
   void plan(kernels::Launches& launches, std::span<const Body> inputs,
             std::span<const Body> outputs) const override {
     std::array<const Body*, kRoles> x{};
@@ -171,6 +176,14 @@ Decoded decode(const Attention& attention, const CachePlace& place, const Value&
   const Value writes = extra_output(result, DType::Float32, Layout::contiguous({1}));
   return {result, version_after(*operands[kKey], {writes}),
           version_after(*operands[kValue], {writes})};
+}
+
+bool sums_head(const Node& node, std::size_t input) {
+  const auto* attention = dynamic_cast<const AttentionKernel*>(node.as<Kernel>()->primitive.get());
+  return attention != nullptr && attention->sums_head(input) &&
+         node.inputs[input].size(-1) * size_of(node.inputs[input].dtype()) %
+                 kernels::kVectorBytes ==
+             0;
 }
 
 }  // namespace pumice::graph

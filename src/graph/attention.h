@@ -60,4 +60,8 @@ struct Decoded {
 Decoded decode(const Attention& attention, const CachePlace& place, const Value& key,
                const Value& value);
 
+// For fusion: whether the node is an attention that can find one sum along each row of this input,
+// as a norm of the query or of the new key needs.
+bool sums_head(const Node& node, std::size_t input);
+
 }  // namespace pumice::graph

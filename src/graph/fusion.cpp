@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/attention.h"
 #include "graph/matvec.h"
 
 namespace pumice::graph {
@@ -32,6 +33,11 @@ struct Reader {
 
   Use& get() const { return site->uses[use]; }
   bool is_in_stores() const { return site == &step->site; }
+  // Otherwise, which of the primitive's inputs it is in.
+  std::size_t input() const {
+    const auto is_site = [&](const Site& other) { return &other == site; };
+    return std::ranges::find_if(step->inputs, is_site) - step->inputs.begin();
+  }
   // Whether it is in rows that a matvec computes for itself.
   bool is_in_rows() const {
     return !is_in_stores() && site == &step->inputs[0] && computes_its_rows(*step->kernels[0]);
@@ -184,6 +190,8 @@ class Fuser {
   std::optional<Reader> find_host(const Node& node) {
     const Facts& facts = facts_[node.id];
     if (!passes_.fusion || facts.readers.empty() || has_needed_extra(node)) return std::nullopt;
+    // A matvec computes rows so as not to wait for a kernel beside it, which the host may be.
+    if (std::ranges::any_of(facts.readers, &Reader::is_in_rows)) return std::nullopt;
     const auto position = [](const Reader& reader) { return reader.step->position; };
     const Reader first = std::ranges::min(facts.readers, {}, position);
     if (std::ranges::count(facts.readers, position(first), position) > 1) return std::nullopt;
@@ -274,9 +282,9 @@ class Fuser {
              absorb_map(reader, node);
     }
     if (step.scatters || reader.get().is_index) return false;
-    if (reader.is_in_rows()) return node.as<Reduce>() && absorb_row_sum(reader, node);
+    if (!reader.is_in_stores()) return node.as<Reduce>() && absorb_row_sum(reader, node);
     if (is_twin(reader, node)) return absorb_twin(reader, node);
-    if (!reader.is_in_stores() || step.primitive != nullptr) return false;
+    if (step.primitive != nullptr) return false;
     return node.as<Reduce>() ? absorb_reduce(reader, node) : absorb_kernel(reader, node);
   }
 
@@ -340,10 +348,14 @@ class Fuser {
     return true;
   }
 
-  // A matvec takes only float32 sums along the whole of its rows.
+  // A primitive takes only float32 sums along the whole last dim of an input, if any.
   bool absorb_row_sum(const Reader& reader, const Node& node) {
     Site& site = *reader.site;
-    const Value& rows = reader.step->kernels[0]->inputs[0];
+    const Node& kernel = *reader.step->kernels[0];
+    if (!reader.is_in_rows() && (site.values.size() > 1 || !sums_head(kernel, reader.input()))) {
+      return false;
+    }
+    const Value& rows = kernel.inputs[reader.input()];
     if (node.as<Reduce>()->reduction != kernels::Reduction::Sum || node.dtype != DType::Float32 ||
         facts_[node.id].row_length != rows.size(-1) ||
         !site.compose(reader.get().at, modes_of(node, kRow), 0)) {

@@ -45,14 +45,14 @@ def gated_by_halves(x, gate, up):
     return F.silu(halves[0]) * halves[1]
 
 
-def run_as_program(function, x, *weights):
-    """Checks the result against the CPU's, and gives the number of dispatches that it takes."""
+def run_as_program(function, x, *weights, counter="dispatches"):
+    """Checks the result against the CPU's, and gives how much a call raises the counter."""
     graph = make_fx(lambda *arguments: [function(*arguments)])(x, *weights).graph
     compiled = _torch.Compiled(0, translate(graph, range(1, 1 + len(weights))))
     arguments = mirror((x, *weights), DEVICE)
     error = relative_error(compiled(*arguments)[0], function(x, *weights).double())
     assert error < TOLERANCES[x.dtype]
-    return counted("dispatches", lambda: compiled(*arguments))
+    return counted(counter, lambda: compiled(*arguments))
 
 
 @pytest.mark.parametrize(
@@ -81,12 +81,17 @@ def test_rows_that_cannot_be_staged(function):
     run_as_program(lambda x, gain, weight: F.linear(function(x, gain), weight), x, gain, weight)
 
 
-def test_a_rotation_is_one_dispatch():
-    def rotate(x, cos, sin):
-        x = x.sin().transpose(0, 1)
-        return x * cos + torch.cat([-x[..., 8:], x[..., :8]], -1) * sin
+def test_a_norm_on_each_side_of_a_product_adds_no_wait():
+    def barriers(count):
+        def layers(x, gain, weight):
+            for _ in range(count):
+                x = x + rms_norm(F.linear(rms_norm(x, gain), weight), gain)
+            return x
 
-    assert run_as_program(rotate, *map(Draw(0).values, ([3, 2, 16], [3, 16], [3, 16]))) == 1
+        inputs = map(Draw(0).values, ([1, 16], [16], [16, 16]))
+        return run_as_program(layers, *inputs, counter="barriers")
+
+    assert barriers(5) - barriers(3) == 2
 
 
 def test_twins_whose_sums_are_split():
@@ -116,3 +121,44 @@ def test_layers_that_share_few_rows_copy_no_weights():
     before = torch.vulkan.memory_allocated()
     compiled(x, *weights)
     assert torch.vulkan.memory_allocated() - before < weights[0].nbytes
+
+
+def rotate(x, cos, sin):
+    low, high = x.chunk(2, -1)
+    return x * cos + torch.cat([-high, low], -1) * sin
+
+
+def normed_attention(attend, x, gain, cos, sin, weight):
+    """With four query heads on two of keys, each under a norm and then a rotation."""
+    query, key, value = F.linear(x, weight).view(1, 8, 1, -1).split([4, 2, 2], 1)
+    return attend(*(rotate(rms_norm(y, gain), cos, sin) for y in (query, key)), value)
+
+
+@pytest.mark.parametrize(("head", "dtype"), [(48, torch.float32), (32, torch.float16)])
+def test_attention_takes_the_norm_and_the_rotation_of_a_token(head, dtype):
+    draw = Draw(0)
+    inputs = [draw.values(shape, dtype) for shape in ([1, 16], *[[head]] * 3, [8 * head, 16])]
+    caches = [draw.values([1, 2, 8, head], dtype) for _ in range(2)]
+
+    def cached(keys, values, position, *inputs):
+        def attend(*qkv):
+            return torch.ops.pumice.cached_attention(*qkv, keys, values, position, None, 0.1)
+
+        return [normed_attention(attend, *inputs)]
+
+    def plain(query, *fresh):
+        seen = [torch.cat([old[:, :, :5], new], 2) for old, new in zip(caches, fresh, strict=True)]
+        return F.scaled_dot_product_attention(query, *seen, scale=0.1, enable_gqa=True)
+
+    arguments = mirror([*caches, torch.tensor(5), *inputs], DEVICE)
+    graph = make_fx(cached, tracing_mode="fake")(*arguments).graph
+    compiled = _torch.Compiled(0, translate(graph, ()))
+    expected = normed_attention(plain, *inputs).double()
+    assert relative_error(compiled(*arguments)[0], expected) < TOLERANCES[dtype]
+    # The product, attention, and the zeroing of counters that all of a model's layers share.
+    assert counted("dispatches", lambda: compiled(*arguments)) == 3
+
+
+def test_a_rotation_is_one_dispatch():
+    inputs = map(Draw(0).values, ([3, 2, 16], [3, 16], [3, 16]))
+    assert run_as_program(lambda x, *angles: rotate(x.sin().transpose(0, 1), *angles), *inputs) == 1

@@ -126,6 +126,8 @@ void AttentionPlanner::add_cache(Shader& shader) const {
   const auto add_slots = [&](std::string_view name, const Body& cache) {
     by_keys(Body::writing(cache.sizes, cache.operands[0]), batch_rank_).add_to(shader, name, kQuad);
   };
+  shader.define("SUMS_QUERY", attention_.query.values.size() > 1);
+  shader.define("SUMS_NEW_KEY", attention_.new_key->values.size() > 1);
   add_for_batch("position", as_index(*attention_.position, sizes_.columns));
   by_keys(*attention_.new_key, batch_rank_).add_to(shader, "new_key", tiling_.chunk);
   by_keys(*attention_.new_value, batch_rank_).add_to(shader, "new_value", tiling_.chunk);

@@ -18,7 +18,7 @@ struct Matrices {
   Body body;
   Axes axes;
 
-  DType dtype() const { return body.values[0].dtype(); }
+  DType dtype() const { return body.values.back().dtype(); }
   std::int64_t extent(int axis) const { return body.extent(axes[axis]); }
   // An accessor for chunks of each row, or for its elements if it is not whole chunks. An
   // output that nobody reads gets none.

@@ -4,7 +4,6 @@
 #include "kernels/attention/slots.glsl"
 #include "kernels/attention/tile.glsl"
 
-CHUNK_LOADER(query_chunk, q, head_size)
 CHUNK_LOADER(key_chunk, k, head_size)
 CHUNK_LOADER(value_chunk, v, value_size)
 
@@ -49,6 +48,14 @@ void sum_over_lanes(inout float products[kScores]) {
 }
 #endif
 
+#include "kernels/attention/summed.glsl"
+
+#if defined(SUMS_QUERY) && SUMS_QUERY
+SUMMED_LOADER(query_chunk, q)
+#else
+CHUNK_LOADER(query_chunk, q, head_size)
+#endif
+
 float chunk_product(uvec4 a, uvec4 b) {
   float sum = 0;
   EACH (q, kQuads)
@@ -69,7 +76,11 @@ uvec4 queries[ROWS];
 Running running[ROWS];
 
 #ifdef new_key_WIDTH
+#if SUMS_NEW_KEY
+SUMMED_LOADER(new_key_chunk, new_key)
+#else
 CHUNK_LOADER(new_key_chunk, new_key, head_size)
+#endif
 CHUNK_LOADER(new_value_chunk, new_value, value_size)
 
 // The token's own, which stand in for those at its position in the cache.
