@@ -1,11 +1,12 @@
-// The compact primitive: where the true elements of a mask are.
+// The compact primitive: the elements that a mask picks.
 #pragma once
 
 #include "graph/graph.h"
 
 namespace pumice::graph {
 
-// The row-major positions of the first `count` true elements, as int32. After the last come -1s.
-Value compact(const Value& mask, std::int64_t count);
+// The first `count` elements of `x` whose mask, of the same sizes, is true, in row-major order. If
+// there are fewer, a signed integer gives -1 for the rest.
+Value compact(const Value& x, const Value& mask, std::int64_t count);
 
 }  // namespace pumice::graph

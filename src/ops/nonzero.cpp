@@ -1,7 +1,6 @@
 #include "ops/nonzero.h"
 
 #include "graph/compact.h"
-#include "ops/indices.h"
 
 namespace pumice::ops {
 namespace {
@@ -29,6 +28,13 @@ Value nonzero(const Value& self) {
   return coordinate_rows(true_positions(self, read_count(self)), self.sizes());
 }
 
+Values nonzero_columns(const Value& self) {
+  const Shape sizes = self.rank() > 0 ? self.sizes() : Shape{1};
+  Values columns = coordinates_of(true_positions(self, read_count(self)), sizes);
+  for (Value& column : columns) column = cast(column, DType::Int64);
+  return columns;
+}
+
 Value nonzero_static(const Value& self, std::int64_t size, std::int64_t fill) {
   check(size >= 0, "the size must not be negative, got {}", size);
   const Value positions = true_positions(self, size);
@@ -43,13 +49,14 @@ Value masked_select(const Value& self, const Value& mask) {
   check(mask.dtype() == DType::Bool, "the mask must be bool, got {}", mask.dtype());
   const Shape sizes = broadcast_shapes(self.sizes(), mask.sizes());
   const Value spread = expand(mask, sizes);
-  const Value positions = true_positions(spread, read_count(spread));
-  return take_at(flattened(expand(self, sizes)), Places::along(0, positions));
+  return compact(expand(self, sizes), spread, read_count(spread));
 }
 
 const Family kNonzero([](Registry& ops) {
   ops.define("nonzero(Tensor self) -> Tensor", nonzero);
   ops.define("argwhere(Tensor self) -> Tensor", nonzero);
+  ops.define("nonzero_numpy(Tensor self) -> Tensor[]", nonzero_columns);
+  ops.define("where(Tensor condition) -> Tensor[]", nonzero_columns);
   ops.define("nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor",
              nonzero_static);
   ops.define("masked_select(Tensor self, Tensor mask) -> Tensor", masked_select);
@@ -64,7 +71,8 @@ Value count_true(const Value& x) {
 }
 
 Value true_positions(const Value& x, std::int64_t count) {
-  return compact(cast(x, DType::Bool), count);
+  const Value positions = coordinate(x.graph(), {x.numel()}, 0, DType::Int32);
+  return compact(positions.with(Layout::contiguous(x.sizes())), cast(x, DType::Bool), count);
 }
 
 Values coordinates_of(Value positions, const Shape& sizes) {

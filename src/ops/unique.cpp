@@ -1,4 +1,5 @@
 // The distinct elements or slices of a tensor. Their number is read back. No NaN equals another.
+#include "graph/compact.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "ops/indices.h"
@@ -34,8 +35,9 @@ Value run_numbers(const Value& starts, const std::optional<Value>& order) {
                 numbers);
 }
 
-// Where each run starts, and then the inverse and the counts, which are empty unless wanted.
-Values find_runs(const Value& starts, const std::optional<Value>& order, Wanted wanted) {
+// The first of each run in `x`, and then the inverse and the counts, which are empty unless wanted.
+Values find_runs(const Value& x, const Value& starts, const std::optional<Value>& order,
+                 Wanted wanted) {
   Graph& graph = starts.graph();
   const Int runs = starts.numel() > 0 ? graph.read_back(count_true(starts)).to_int() : 0;
   const Value bounds = true_positions(starts, runs + 1);
@@ -44,7 +46,8 @@ Values find_runs(const Value& starts, const std::optional<Value>& order, Wanted 
   };
   const Value firsts = narrow(bounds, 0, 0, runs);
   const Value nothing = full(graph, {0}, 0, DType::Int64);
-  return {firsts, wanted.inverse ? cast(run_numbers(starts, order), DType::Int64) : nothing,
+  return {compact(x, starts, runs),
+          wanted.inverse ? cast(run_numbers(starts, order), DType::Int64) : nothing,
           wanted.counts ? map(length, firsts, narrow(bounds, 0, 1, runs),
                               graph.number(starts.numel(), DType::Int32))
                         : nothing};
@@ -58,8 +61,7 @@ Values unique_elements(const Value& self, bool sorts, Wanted wanted) {
     x = sorted.values;
     order = sorted.positions;
   }
-  Values results = find_runs(starts_run(x, 0), order, wanted);
-  results[0] = take_at(x, Places::along(0, results[0]));
+  Values results = find_runs(x, starts_run(x, 0), order, wanted);
   if (wanted.inverse) results[1] = reshape(results[1], self.sizes());
   return results;
 }
@@ -95,10 +97,10 @@ Values unique_slices(const Value& self, Int dim, bool sorts, Wanted wanted) {
   Values results;
   if (sorts) {
     const auto [keys, order] = sort(column_keys(columns), {0, self.size(dim)}, DType::Int32);
-    results = find_runs(starts_run(keys, 0), order, wanted);
-    results[0] = take_at(order, Places::along(0, results[0]));
+    results = find_runs(order, starts_run(keys, 0), order, wanted);
   } else {
-    results = find_runs(reduce(Reduction::Max, starts_run(columns, 1), {0}, false), {}, wanted);
+    results = find_runs(coordinate(self.graph(), {self.size(dim)}, 0, DType::Int32),
+                        reduce(Reduction::Max, starts_run(columns, 1), {0}, false), {}, wanted);
   }
   results[0] = take_at(self, slices_at(self, dim, results[0]));
   return results;

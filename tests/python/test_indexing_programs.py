@@ -22,7 +22,7 @@ def experts(scores, tokens):
     mixed = torch.zeros_like(scores).index_add_(0, rows, scores[rows] * slots[:, None])
     mixed[1:, tokens[0]] += 1
     mixed[mixed < 0] = 0
-    return mixed, scores.argsort(0, stable=True) + 1
+    return mixed, scores.argsort(dim=0, stable=True) + 1
 
 
 def pooled(table, tokens):

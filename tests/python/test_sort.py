@@ -37,6 +37,11 @@ def test_long_rows(dtype):
     check(torch.sort, torch.arange(9000, 0, -1).to(dtype), stable=True, scale=0)
 
 
+def test_more_tiles_than_run_at_once():
+    rows = 100 if torch.vulkan.get_device_properties().is_software else 1000
+    check(torch.sort, torch.randn(rows, 4200), stable=True, scale=0)
+
+
 def test_more_rows_than_a_grid_has_workgroups():
     check(torch.argsort, torch.randn(70_000, 3), dim=1, stable=True)
 

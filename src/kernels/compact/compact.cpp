@@ -16,7 +16,7 @@ constexpr std::int64_t kMostUnscannedTiles = 8 * kThreads;
 
 }  // namespace
 
-void plan_compact(Launches& launches, const Body& mask, const Body& output) {
+void plan_compact(Launches& launches, const Body& mask, const Body& source, const Body& output) {
   const std::int64_t length = numel(mask.sizes);
   const std::int64_t wanted = numel(output.sizes);
   check_addressable(std::max(length, wanted) + kTile, INT32_MAX);
@@ -31,8 +31,10 @@ void plan_compact(Launches& launches, const Body& mask, const Body& output) {
     shader.accessors(mask, {all_dims(mask.rank())}, {{"wide", 0, kRun}, {"single"}});
     shader.accessors(only_counts ? writing : output, {all_dims(only_counts ? 1 : output.rank())},
                      {{"target"}});
+    if (!only_counts) shader.accessors(source, {all_dims(source.rank())}, {{"source"}});
     if (!only_counts && tiles > 1) shader.accessors(reading, {{0}}, {{"counts"}});
     shader.define("RUN", kRun);
+    if (!only_counts) shader.define("DECODE", fmt::format("decode_{}", source.values[0].dtype()));
     shader.define("ONLY_COUNTS", only_counts);
     shader.define("ONE_TILE", tiles == 1);
     shader.define("SCANNED", is_scanned && !only_counts);

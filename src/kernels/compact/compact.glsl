@@ -35,11 +35,7 @@ uint sum_before(uint own, out uint total) {
   return sum - own;
 }
 
-void emit(uint place, int number) {
-  Results results[1];
-  results[0].r0 = number;
-  target_write(place, results);
-}
+#define EMIT(place, value) target_write(place, Results[1](Results(value)))
 
 #if !ONLY_COUNTS
 // The true elements in the first `count` tiles.
@@ -64,15 +60,24 @@ void kernel(uint tile) {
   uint count;
   uint next = sum_before(bitCount(flags), count);
 #if ONLY_COUNTS
-  if (thread == 0) emit(tile, int(count));
+  if (thread == 0) EMIT(tile, int(count));
 #else
   for (; flags != 0; flags &= flags - 1) found[next++] = first + findLSB(flags);
   const uint start = found_in(tile, count);
   barrier();
-  for (uint i = thread; i < count && start + i < wanted; i += THREADS) {
-    emit(start + i, int(found[i]));
+  const uint listed = min(count, wanted - min(start, wanted));
+  for (uint first = thread; first < listed; first += 4 * THREADS) {
+    source_Data data[4];
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      data[i] = source_fetch(found[min(first + i * THREADS, listed - 1)]);
+    }
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+      const uint at = first + i * THREADS;
+      if (at < listed) EMIT(start + at, source_value0(data[i], 0));
+    }
   }
   const uint spare = found_in(tiles, count) + tile * THREADS + thread;
-  for (uint place = spare; place < wanted; place += tiles * THREADS) emit(place, -1);
+  for (uint place = spare; place < wanted; place += tiles * THREADS)
+    EMIT(place, DECODE(uvec2(~0u)));
 #endif
 }

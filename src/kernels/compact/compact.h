@@ -1,4 +1,4 @@
-// The compact family: lists the positions of a mask's true elements.
+// The compact family: lists the elements that a mask picks.
 #pragma once
 
 #include "kernels/body.h"
@@ -6,8 +6,8 @@
 
 namespace pumice::kernels {
 
-// Result 0 of the vector `output` is the row-major position of each true values[0] of `mask` in
-// turn, and then -1.
-void plan_compact(Launches& launches, const Body& mask, const Body& output);
+// Result 0 of the vector `output` is each element of `source` whose `mask` is true, in row-major
+// order. After the last, all its bits are set. The two inputs have the same logical sizes.
+void plan_compact(Launches& launches, const Body& mask, const Body& source, const Body& output);
 
 }  // namespace pumice::kernels

@@ -1,5 +1,5 @@
 // A tile of items in shared memory. Each thread fills a cell of RUN neighbours.
-#include "kernels/sort/item.glsl"
+#include "kernels/sort/keys.glsl"
 
 const uint kTile = THREADS * RUN;
 

@@ -13,6 +13,11 @@
 namespace pumice::kernels {
 namespace {
 
+constexpr int kRunBits = 3;
+constexpr int kRun = 1 << kRunBits;  // items for each thread
+constexpr int kSplitThreads = 32;
+// With more tiles than this for each core, a merge is no longer bound by its launches.
+constexpr int kMostTilesPerCore = 16;
 // Sorting survivors again beats merging if a tile drops all but this share of its items.
 constexpr int kLeastShrinkage = 4;
 
@@ -84,24 +89,24 @@ class SortPlanner {
     std::int64_t to_length;
   };
 
-  std::int64_t tile() const { return threads_ * run_; }
+  std::int64_t tile() const { return threads_ * kRun; }
   BufferId scratch(std::int64_t length) const {
     return launches_.add_buffer(rows_ * length * words_ * sizeof(std::uint32_t));
   }
 
-  // A tile that holds a whole row saves launches, and otherwise a smaller one fills the GPU better.
+  // Small tiles fill the GPU better. One twice as large may save launches, by holding the whole row
+  // or by dropping more of it.
   void choose_tile() {
     const gpu::Capabilities& gpu = launches_.capabilities;
     const auto fits = [&](int threads) {
-      const int bytes = threads * run_ * words_ * 4;
+      const int bytes = threads * kRun * words_ * 4;
       return threads <= gpu.max_threads && bytes + bytes / 8 <= gpu.shared_bytes;
     };
-    run_ = 8;
-    threads_ = 256;
     while (!fits(threads_)) threads_ /= 2;
-    const auto whole_row = static_cast<int>(bit_ceil(ceil_div(std::min(length_, 8192L), run_)));
-    if (whole_row > threads_ && length_ <= whole_row * run_ && fits(whole_row)) {
-      threads_ = whole_row;
+    const bool keeps_many =
+        sort_.count * 16 > tile() && sort_.count * kLeastShrinkage <= 2 * tile();
+    if (length_ > tile() && (length_ <= 2 * tile() || keeps_many) && fits(2 * threads_)) {
+      threads_ *= 2;
     }
   }
 
@@ -123,10 +128,10 @@ class SortPlanner {
     shader.define("HAS_VALUES", has_values);
     shader.define("HAS_POSITIONS", has_positions);
     shader.define("WORDS", words_);
-    shader.define("RUN", run_);
+    shader.define("RUN", kRun);
+    shader.define("RUN_BITS", kRunBits);
     shader.size("from_length", pass.from_length);
     shader.size("to_length", pass.to_length);
-    shader.size("wanted", sort_.count);
     if (!pass.from || !pass.to) describe_keys(shader);
   }
 
@@ -144,7 +149,7 @@ class SortPlanner {
   // Sorts each piece of a row by itself.
   void sort_tiles(const Pass& pass, std::int64_t piece) const {
     const std::int64_t pieces = ceil_div(pass.from_length, piece);
-    const std::int64_t cells = ceil_div(piece, run_);
+    const std::int64_t cells = ceil_div(piece, kRun);
     const std::int64_t kept = std::min(sort_.count, piece);
     const std::int64_t group = pieces == 1 ? threads_ / cells : 1;
 
@@ -157,18 +162,35 @@ class SortPlanner {
     shader.size("piece_pitch", pass.to_length == pass.from_length ? piece : kept);
     shader.divisor("piece_cells", cells);
     shader.divisor("kept", kept);
-    shader.size("kept_cells", bit_ceil(ceil_div(kept, run_)));
+    shader.size("kept_cells", bit_ceil(ceil_div(kept, kRun)));
     shader.launch(ceil_div(rows_, group) * pieces, 256 * rows_ * pass.from_length);
   }
 
   void merge(const Pass& pass, std::int64_t run) const {
-    const std::int64_t tiles = ceil_div(pass.from_length, tile());
+    const std::int64_t tiles = ceil_div(length_, tile());
+    const auto launch = [&](Shader& shader, int probes) {
+      shader.define("TILE", tile());
+      shader.define("PROBES", probes);
+      shader.size("wanted", sort_.count);
+      shader.size("run_length", run);
+      shader.divisor("tiles", tiles);
+      shader.launch(rows_ * tiles);
+    };
+    std::optional<BufferId> splits;
+    if (rows_ * tiles > kMostTilesPerCore * launches_.capabilities.cores) {
+      splits = launches_.add_buffer(rows_ * tiles * 2 * sizeof(std::uint32_t));
+      Shader shader(launches_, "kernels/sort/split_ahead.glsl", kSplitThreads);
+      shader.buffer("items_in", *pass.from, Access::Read);
+      shader.buffer("splits", *splits, Access::Write);
+      shader.define("WORDS", words_);
+      shader.size("from_length", length_);
+      launch(shader, 7);
+    }
     Shader shader(launches_, "kernels/sort/merge.glsl", threads_);
     bind(shader, pass);
-    shader.define("PROBES", 15);
-    shader.size("run_length", run);
-    shader.divisor("tiles", tiles);
-    shader.launch(rows_ * tiles);
+    if (splits) shader.buffer("splits", *splits, Access::Read);
+    shader.define("SPLIT_AHEAD", splits.has_value());
+    launch(shader, std::min(31, threads_ / 2));
   }
 
   Launches& launches_;
@@ -182,8 +204,7 @@ class SortPlanner {
   std::int64_t length_;
   int key_bits_;
   int words_;
-  int threads_;
-  int run_;
+  int threads_ = 256;
 };
 
 }  // namespace

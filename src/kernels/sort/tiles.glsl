@@ -23,9 +23,8 @@ void fill_cell(uint row, uint first, uint end) {
 
 // A bitonic network.
 void sort_cell() {
-  const int levels = RUN == 4 ? 2 : RUN == 8 ? 3 : 4;
-  [[unroll]] for (int level = 0; level < levels; ++level) {
-    [[unroll]] for (int step = 0; step < levels; ++step) {
+  [[unroll]] for (int level = 0; level < RUN_BITS; ++level) {
+    [[unroll]] for (int step = 0; step < RUN_BITS; ++step) {
       [[unroll]] for (int i = 0; i < RUN; ++i) {
         const int j = i ^ (step == 0 ? (2 << level) - 1 : (1 << level) >> step);
         if (i >= j) continue;

@@ -49,6 +49,7 @@ void plan_tally(Launches& launches, Tally tally, const Body& keys, const Body& t
   shader.accessors(terms, {all_dims(terms.rank())}, {{"terms"}});
   shader.buffer("bins", bins.id, Access::Write);
   shader.define("ATOMIC", std::string(tally == Tally::Sum ? "atomicAdd" : "atomicMax"));
+  shader.define("IS_MAX", tally == Tally::UnsignedMax);
   shader.define("WORDS", size_of(dtype) / 4);
   shader.define("RUN", kRun);
   shader.define("CACHED_BINS", kCachedBins);

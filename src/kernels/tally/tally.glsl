@@ -12,6 +12,9 @@ shared uint cached[WORDS][CACHED_BINS];
   if (WORDS == 2 && above != 0) ATOMIC(high, above);
 
 void combine_in_memory(uint bin, uvec2 term) {
+  // Most terms are below a maximum, and a load is cheaper than an atomic. A stale one is only
+  // lower.
+  if (IS_MAX != 0 && load32(element(bins, bin, 4)).x >= term.x) return;
   COMBINE(Bits32(element(bins, bin * WORDS, 4)).bits,
           Bits32(element(bins, bin * WORDS + 1, 4)).bits, term)
 }
