@@ -12,7 +12,7 @@ class SegmentPrimitive : public Primitive {
   bool fuses_inputs() const override { return true; }
 
   void describe(Hasher& hasher) const override {
-    hasher << "segments" << segments_.reduction << segments_.dim;
+    hasher << "segments" << segments_.reduction << segments_.dim << segments_.rank;
   }
 
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,

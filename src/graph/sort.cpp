@@ -15,7 +15,8 @@ class SortPrimitive : public Primitive {
   bool fuses_inputs() const override { return true; }
 
   void describe(Hasher& hasher) const override {
-    hasher << "sort" << sort_.dim << sort_.descending << sort_.key_bits << positions_;
+    hasher << "sort" << sort_.dim << sort_.count << sort_.descending << sort_.key_bits << rank_
+           << positions_;
   }
 
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
@@ -35,7 +36,7 @@ class SearchPrimitive : public Primitive {
 
   bool fuses_inputs() const override { return true; }
 
-  void describe(Hasher& hasher) const override { hasher << "search" << side_; }
+  void describe(Hasher& hasher) const override { hasher << "search" << side_ << rank_; }
 
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
