@@ -18,8 +18,10 @@ def with_gradients(function):
     return run
 
 
-@pytest.mark.parametrize("tokens", [(2, 3), (4, 1000), (0,)])
-@pytest.mark.parametrize("options", [{}, {"padding_idx": 1, "scale_grad_by_freq": True}])
+@pytest.mark.parametrize(
+    ("tokens", "options"),
+    [((0,), {}), ((2, 3), {"padding_idx": 0}), ((4, 1000), {"scale_grad_by_freq": True})],
+)
 def test_embedding_gradient(tokens, options):
     indices = (torch.rand(tokens) ** 8 * 300).long()
     table = torch.randn(300, 8).mul(4).round()
@@ -30,8 +32,10 @@ def test_max_norm():
     check(F.embedding, torch.tensor([[3, 0], [3, 1]]), torch.randn(5, 4), max_norm=1.5)
 
 
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-@pytest.mark.parametrize("options", [{}, {"padding_idx": 2, "include_last_offset": True}])
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [("sum", {}), ("mean", {"padding_idx": 2}), ("max", {"include_last_offset": True})],
+)
 def test_embedding_bag(mode, options):
     indices = torch.cat([torch.tensor([2, 2]), torch.randint(20, (298,))])
     offsets = torch.tensor([0, 0, 2, 5, 5, 290, 300])

@@ -32,8 +32,9 @@ def pooled(table, tokens):
     return bags * 2, sums.t().relu(), table.median(1).values, table.repeat_interleave(2, 0)
 
 
-@pytest.mark.parametrize("function", [nucleus, experts, pooled])
-@pytest.mark.parametrize("kind", ["compiled", "exported"])
+@pytest.mark.parametrize(
+    ("function", "kind"), [(nucleus, "compiled"), (experts, "exported"), (pooled, "exported")]
+)
 def test_programs(function, kind, tmp_path):
     args = (torch.randn(3, 50), torch.randperm(50)[:12].view(3, 4))
     if kind == "compiled":

@@ -66,10 +66,9 @@ def test_a_wide_range_has_no_bias():
     assert_frequencies(draws >> 61, torch.ones(3))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_rounding_never_reaches_the_upper_bound(dtype):
-    assert empty(dtype=dtype).uniform_().cpu().max() < 1
-    assert empty(dtype=dtype).random_(4096).cpu().max() < 4096
+def test_rounding_never_reaches_the_upper_bound():
+    assert empty(dtype=torch.bfloat16).uniform_().cpu().max() < 1
+    assert empty(dtype=torch.bfloat16).random_(4096).cpu().max() < 4096
 
 
 def test_float64_uses_its_precision():

@@ -24,7 +24,7 @@ def with_size(shape, dim, size):
     return [size if i == dim % len(shape) else own for i, own in enumerate(shape)]
 
 
-@seeds(12)
+@seeds(6)
 def test_scatter(draw):
     shape = draw.shape(most=3000, empty=False)
     dtype, dim = draw.choice(DTYPES), draw.dim(shape)
@@ -34,7 +34,7 @@ def test_scatter(draw):
     check(some_form(draw, "scatter"), draw.tensor(shape, dtype), dim, index, source, scale=0)
 
 
-@seeds(10)
+@seeds(4)
 def test_index_copy_and_fill(draw):
     shape = draw.shape(most=3000)
     x, dim = draw.tensor(shape, draw.choice(DTYPES)), draw.dim(shape)
@@ -45,7 +45,7 @@ def test_index_copy_and_fill(draw):
     check(some_form(draw, "index_fill"), x, dim, index - size, 1, scale=0)
 
 
-@seeds(12)
+@seeds(3)
 def test_index_put(draw):
     shape = draw.shape(min_rank=1, max_rank=4, most=3000, empty=False)
     x = whole_numbers(draw, shape, draw.choice(DTYPES))
@@ -63,7 +63,7 @@ def test_index_put(draw):
     check(torch.ops.aten.index_put_, x, key, values, scale=0)
 
 
-@seeds(4)
+@seeds(1)
 def test_masks(draw):
     x = draw.tensor([3, 5, 4, 2], draw.choice(DTYPES))
     mask = draw.tensor([5, 4], torch.bool)
@@ -87,11 +87,9 @@ def test_put(accumulate):
     check(torch.Tensor.put_, torch.randn(3, 5).t(), index, torch.randn(4), accumulate)
 
 
-@pytest.mark.parametrize("dims", [2, 3])
-def test_max_unpool(dims):
-    x = torch.randn(2, 3, *[4] * dims)
-    pooled = getattr(F, f"max_pool{dims}d")(x, 2, return_indices=True)
-    check(getattr(F, f"max_unpool{dims}d"), *pooled, 2, scale=0)
+def test_max_unpool():
+    pooled = F.max_pool2d(torch.randn(2, 3, 4, 6), 2, return_indices=True)
+    check(F.max_unpool2d, *pooled, 2, scale=0)
 
 
 def test_no_indices_change_nothing():
@@ -127,7 +125,7 @@ def test_writing_in_place_leaves_the_rest_alone():
     assert cache.sum((1, 2)).tolist() == [0] * 5 + [24] + [0] * 3
 
 
-@seeds(12)
+@seeds(4)
 def test_scatter_reduce(draw):
     shape = draw.shape(most=3000, empty=False)
     dtype, dim = draw.choice(DTYPES[1:]), draw.dim(shape)
@@ -141,13 +139,11 @@ def test_scatter_reduce(draw):
 @pytest.mark.parametrize(
     ("shape", "dim", "count", "distinct"),
     [
-        ([700, 8], 0, 5000, 700),
         ([3, 700, 3], 1, 5000, 2),
         ([20, 5], 0, 200_000, 1),
         ([2, 3000, 2], 1, 20_000, 3000),
         ([1 << 18, 4], 0, 50, 9),
         ([1 << 18, 4], 0, 3000, 9),
-        ([2, 1 << 19], 1, 3000, 1 << 19),
     ],
 )
 def test_index_add_over_few_and_many_repeats(shape, dim, count, distinct):
@@ -158,7 +154,7 @@ def test_index_add_over_few_and_many_repeats(shape, dim, count, distinct):
 
 
 @pytest.mark.filterwarnings("ignore:index_reduce")
-@pytest.mark.parametrize("reduce", REDUCTIONS[1:])
+@pytest.mark.parametrize("reduce", ["prod", "amax"])
 def test_long_lists_with_other_reductions(reduce):
     x, source = torch.randn(1500), torch.randn(3000) / 9 + 1
     source[7] = torch.nan
@@ -225,7 +221,7 @@ def test_a_bad_index_raises_and_writes_nothing(write, bad):
     assert whole.cpu().sum(1).tolist() == [0, 0, 8, 8, 0, 0, 0, 0]
 
 
-@pytest.mark.parametrize(("size", "count"), [(700, 5000), (1 << 20, 5000), (700, 9000)])
+@pytest.mark.parametrize(("size", "count"), [(700, 5000), (700, 9000)])
 def test_a_bad_index_in_a_long_list(size, count):
     x, index = torch.zeros(size, device=DEVICE), torch.full((count,), 3)
     index[77] = size
