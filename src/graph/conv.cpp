@@ -130,30 +130,41 @@ bool has_phases(const Operands& operands) {
          operands.has_products(1 << 26);
 }
 
-// Gives a new array that nests its dims as `operands.result` does.
-Value apply(const Operands& operands) {
+// The sums as a new, widened array that nests its dims as `operands.result` does.
+Value sums_of(const Operands& operands) {
   const auto& [image, weight, geometry, region, row_taps] = operands;
   const DType dtype = widened(image.dtype());
   if (image.numel() == 0 || weight.numel() == 0) {
     return copy(full(image.graph(), region.sizes, 0, dtype), region.order());
   }
-  const Layout layout = Layout::dense(region.sizes, region.order());
-  if (!has_phases(operands)) {
-    return kernel(std::make_shared<Convolution>(operands), {image, weight}, dtype, layout);
-  }
+  return kernel(std::make_shared<Convolution>(operands), {image, weight}, dtype,
+                Layout::dense(region.sizes, region.order()));
+}
+
+// Each phase ends with `finish` itself, so that its sums never reach memory.
+Value by_phases(const Operands& whole, const std::function<Value(const Value&)>& finish) {
   Values pieces;
   std::vector<Layout> regions;
-  for (const Operands& phase : split_phases(operands)) {
-    pieces.push_back(apply(phase));
+  const std::vector<Operands> phases = split_phases(whole);
+  const auto has_no_taps = [](const Operands& phase) { return phase.weight.numel() == 0; };
+  if (std::ranges::any_of(phases, has_no_taps)) {
+    pieces.push_back(
+        finish(full(whole.image.graph(), whole.result.sizes, 0, widened(whole.image.dtype()))));
+    regions.push_back(whole.result);
+  }
+  for (const Operands& phase : phases) {
+    if (has_no_taps(phase)) continue;
+    pieces.push_back(finish(sums_of(phase)));
     regions.push_back(phase.result);
   }
-  return assemble(dtype, layout, pieces, std::move(regions));
+  return assemble(pieces[0].dtype(), whole.result, pieces, std::move(regions));
 }
 
 }  // namespace
 
-Value convolve(const Value& image, const Value& weight, const ConvGeometry& geometry,
-               std::int64_t groups, const Shape& sizes, const Dims& order) {
+Value convolve(const Value& image, const Value& weight, const std::optional<Value>& bias,
+               const ConvGeometry& geometry, std::int64_t groups, const Shape& sizes,
+               const Dims& order) {
   const auto factor = [&](const Value& x, std::int64_t channel_dim) {
     const Value wide = as_factor(x);
     return wide.with(grouped(wide.layout, channel_dim, groups));
@@ -168,7 +179,18 @@ Value convolve(const Value& image, const Value& weight, const ConvGeometry& geom
   } else if (order.back() == 1) {
     operands.weight = packed(operands.weight, operands.order({}, {kChannelDim, 0, 1}));
   }
-  return apply(operands).with(layout);
+  const auto finish = [&](const Value& sums) {
+    if (!bias) return cast(sums, image.dtype());
+    Layout channels{sums.sizes(), Strides(sums.rank(), 0), bias->layout.offset};
+    channels.strides[kChannelDim] = bias->strides()[0];
+    channels.strides[1] = bias->strides()[0] * sums.size(kChannelDim);
+    const auto add = [](const Expr& sum, const Expr& term) { return sum + widen(term); };
+    return cast(map(add, sums, bias->with(channels)), image.dtype());
+  };
+  const Value result =
+      has_phases(operands) ? by_phases(operands, finish) : finish(sums_of(operands));
+  // Later operators tell the format by the strides of all dims, those of size 1 included.
+  return arranged(result, operands.result.order()).with(layout);
 }
 
 }  // namespace pumice::graph

@@ -92,19 +92,12 @@ Value convolution(const Value& input, const Value& weight, const std::optional<V
   const Dims order = is_last ? channels_last_order(rank) : all_dims(rank);
   // A few channels are read as quickly where they lie.
   const Value image = chooses_layout && input.size(1) >= 8 ? arranged(input, order) : input;
-
-  Value result = convolve(image, weight, geometry, groups, sizes, order);
   if (bias) {
     check(bias->dtype() == dtype, "the input is {}, and the bias is {}", dtype, bias->dtype());
     check(bias->sizes() == Shape{channels}, "{} channels need a bias of as many, got sizes {}",
           channels, bias->sizes());
-    Layout along_channels{sizes, Strides(rank, 0), bias->layout.offset};
-    along_channels.strides[1] = bias->strides()[0];
-    result = map([](const Expr& sum, const Expr& term) { return sum + widen(term); }, result,
-                 bias->with(along_channels));
   }
-  // Later operators tell the format by the strides of all dims, those of size 1 included.
-  return arranged(cast(result, dtype), order).with(Layout::dense(sizes, order));
+  return convolve(image, weight, bias, geometry, groups, sizes, order);
 }
 
 }  // namespace pumice::ops
