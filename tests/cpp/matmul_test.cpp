@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "gpu/compiler.h"
+#include "graph/plan.h"
 #include "kernels/conv/conv.h"
 
 namespace pumice::kernels {
@@ -120,6 +121,61 @@ TEST(Matmul, EveryCandidateOfALargeGpuCompiles) {
       if (tiling.parts > 1) continue;
       plan_product(launches, square, tiling);
       EXPECT_FALSE(gpu::compile(launches.list.back().source()).empty());
+    }
+  }
+}
+
+// Runs one tiling on this machine's device, with small whole numbers, whose sums are exact.
+void expect_exact_product(const Launches& start, const Product& product, const Tiling& tiling) {
+  gpu::Device& device = gpu::Device::get(0);
+  Launches launches = start;
+  plan_product(launches, product, tiling);
+  const graph::Plan plan(device, launches);
+  const gpu::BufferPtr arena = device.allocate(plan.arena().bytes);
+  const auto span = [&](BufferId id) {
+    return gpu::Span{arena.get(), plan.arena().offsets[id], launches.buffer_bytes[id]};
+  };
+
+  // Each factor's element at a position is a function of it.
+  const auto digit = [](std::int64_t position) { return position * position % 1009 % 4; };
+  constexpr std::array<std::uint16_t, 4> kHalves{0, 0x3c00, 0x4000, 0x4200};
+  for (const BufferId id : {0, 1}) {
+    std::vector<std::uint16_t> bits(span(id).size / 2);
+    for (std::int64_t i = 0; i < std::ssize(bits); ++i) bits[i] = kHalves[digit(i)];
+    device.stream().upload(span(id), bits.data());
+  }
+  for (std::size_t i = 0; i < plan.launches().size(); ++i) {
+    device.stream().launch(graph::Plan::BoundLaunch(plan, i, {{}, {}, arena.get()}).dispatch);
+  }
+  const Problem problem = describe(product, launches);
+  std::vector<float> sums(problem.m * problem.n);
+  device.stream().download(sums.data(), span(2));
+
+  const Strides& a = product.factors[0].body.operands[0].strides;
+  const Strides& b = product.factors[1].body.operands[0].strides;
+  for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
+    std::int64_t expected = 0;
+    for (std::int64_t k = 0; k < problem.k; ++k) {
+      expected += digit(i / problem.n * a[0] + k * a[1]) * digit(k * b[0] + i % problem.n * b[1]);
+    }
+    ASSERT_EQ(sums[i], expected) << tiling.m << " x " << tiling.n << " x " << tiling.k << " at "
+                                 << i;
+  }
+}
+
+// The tuner may pick any of them. A software device is slow to compile, so it takes one layout.
+TEST(Matmul, EveryCandidateIsRightOnThisDevice) {
+  const int layouts = gpu::devices().at(0).software ? 1 : 8;
+  for (int layout = 0; layout < layouts; ++layout) {
+    const auto order = [&](int bit) { return (layout >> bit & 1) != 0 ? Dims{1, 0} : Dims{0, 1}; };
+    Launches launches{gpu::Device::get(0).capabilities(), layout >= 4};
+    const Body a = matrix(launches, Float16, {72, 584}, order(0));
+    const Body b = matrix(launches, Float16, {584, 136}, order(1));
+    const Body result = Body::writing({72, 136}, launches.scratch(Float32, {72, 136}));
+    const Product ragged = matmul_product(a, b, result);
+    for (const Tiling& tiling :
+         candidate_tilings(describe(ragged, launches), launches.capabilities)) {
+      if (tiling.parts == 1) expect_exact_product(launches, ragged, tiling);
     }
   }
 }
