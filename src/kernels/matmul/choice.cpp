@@ -107,7 +107,7 @@ Tiling choose_tiling(const Problem& problem, const Capabilities& capabilities) {
 std::vector<Tiling> likeliest_tilings(const Problem& problem, const Capabilities& capabilities) {
   constexpr std::size_t kMostTimed = 16;
   std::vector<Tiling> tilings = candidate_tilings(problem, capabilities);
-  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) {
+  std::ranges::sort(tilings, {}, [&](const Tiling& tiling) {
     return estimated_time(problem, tiling, capabilities);
   });
   tilings.resize(std::min(tilings.size(), kMostTimed));
