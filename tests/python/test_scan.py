@@ -47,6 +47,11 @@ def test_many_misaligned_rows(shape, dtype):
     check(torch.Tensor.cumsum_, x, 1, scale=0)
 
 
+@pytest.mark.parametrize("shape", [(1, 20_001, 129), (1, 9001, 301)], ids=str)
+def test_long_misaligned_columns(shape):
+    check(torch.Tensor.cumsum_, small_integers(shape), 1, scale=0)
+
+
 def test_products_of_many_misaligned_rows():
     check(torch.cumprod, -(2 ** small_integers((1101, 35, 129))), 1, scale=0)
 

@@ -31,3 +31,13 @@ void pass_down(inout Partial values[LANES], uint x, uint y, uint reach, uint mos
     extend_carry(lane, board[side][lane][(depth - 1) * breadth.x + x]);
   }
 }
+
+// Starts a chunk with the total of those above it as the carry.
+void resume_chunk(uint chunk, uint column, uint x, uint y) {
+  start_chunk(chunk, column);
+#if GATHERED > 0
+  gather(chunk, column, y);
+  Partial totals[LANES] = gathered_total(chunk, y);
+  pass_down(totals, x, y, ~0u, ~0u);
+#endif
+}

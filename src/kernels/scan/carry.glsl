@@ -51,7 +51,7 @@ uint take_chunk(inout uint workgroup) {
 void start_chunk(uint chunk, uint column) {
   [[unroll]] for (int lane = 0; lane < LANES; ++lane)
     carries[lane] = Carry(nothing(), IDENTITY);
-#if RESUMES
+#if RESUMES && GATHERED == 0
   if (chunk == 0) return;
   const totals_Data data = totals_fetch(chunk - 1, column);
   [[unroll]] for (int lane = 0; lane < LANES; ++lane) {
@@ -59,6 +59,29 @@ void start_chunk(uint chunk, uint column) {
   }
 #endif
 }
+
+#if GATHERED > 0
+// Thread y's share of the totals of the chunks above this one.
+totals_Data gathered[GATHERED];
+
+void gather(uint chunk, uint column, uint y) {
+  [[unroll]] for (uint i = 0; i < GATHERED; ++i) {
+    gathered[i] = totals_fetch(min(y * GATHERED + i, max(chunk, 1) - 1), column);
+  }
+}
+
+Partial[LANES] gathered_total(uint chunk, uint y) {
+  Partial totals[LANES];
+  [[unroll]] for (int lane = 0; lane < LANES; ++lane) {
+    totals[lane] = nothing();
+    [[unroll]] for (uint i = 0; i < GATHERED; ++i) {
+      const Partial more = combine(totals[lane], READ_TOTAL(totals, gathered[i], lane));
+      if (y * GATHERED + i < chunk) totals[lane] = more;
+    }
+  }
+  return totals;
+}
+#endif
 
 void finish_chunk(uint chunk, uint column, bool is_writer) {
 #if STORES_TOTALS

@@ -47,7 +47,7 @@ void kernel(uint workgroup) {
   const uint column = min(wanted, columns - LANES);
   const uint end = min((chunk + 1) * chunk_rows, height);
 
-  start_chunk(chunk, column);
+  resume_chunk(chunk, column, x, y);
   for (uint top = chunk * chunk_rows; top < end; top += depth * RUN) {
     scan_run(top + y * RUN, column == wanted ? end : 0, column, x, y);
     if (ONE_TILE != 0) break;

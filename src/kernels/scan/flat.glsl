@@ -14,6 +14,8 @@ uint member = gl_LocalInvocationIndex % SUBGROUP_SIZE;
 // Two sides, so that one barrier a tile is enough.
 shared Partial span_totals[2][kSubgroups];
 uint side = 0;
+// How many chunks' totals the workgroup has gathered, and not yet carried.
+uint chunks_pending;
 // The array's last elements, if they do not fill a vector.
 shared Partial tail[kWidth];
 // The results in the two vectors that a tile's ends cut.
@@ -130,9 +132,21 @@ void store_tile(Tile tile, Partial values[kVectors][kWidth]) {
     target_edge_write(edge, Results[1](edges[gl_LocalInvocationIndex]));
 }
 
+// Adds the gathered totals to the carry. They wait until a tile's loads are under way too.
+void take_pending() {
+#if GATHERED > 0
+  if (chunks_pending == 0) return;
+  Partial above = gathered_total(chunks_pending, gl_LocalInvocationIndex)[0];
+  exchange_spans(scan_subgroup(above, SUBGROUP_SIZE), 0, above);
+  extend_carry(0, above);
+  chunks_pending = 0;
+#endif
+}
+
 void visit_tile(Tile tile) {
   Partial values[kVectors][kWidth];
   load_tile(tile, values);
+  take_pending();
 
   // Each vector is scanned by itself, so that a large carry does not round its terms away.
   Starts starts[kVectors];
@@ -176,6 +190,10 @@ void kernel(uint workgroup) {
   const uint end = min(min(begin + group_rows, first + chunk_rows), count);
 
   start_chunk(chunk, workgroup);
+#if GATHERED > 0
+  gather(chunk, workgroup, gl_LocalInvocationIndex);
+  chunks_pending = chunk;
+#endif
   for (uint base = first; base < end; base += THREADS * RUN) {
     visit_tile(Tile(base, max(base, begin), min(base + THREADS * RUN, end)));
     if (ONE_TILE != 0) break;

@@ -99,7 +99,7 @@ class ScanPlanner {
     const Totals totals(launches_, {shape_.outer, tiling_.chunks - 1, shape_.inner},
                         is_scaled() ? std::vector{dtype_, DType::Int32} : std::vector{dtype_});
     launch(Pass::Totals, &totals.writing);
-    if (tiling_.chunks > 2) plan_scan(launches_, scan_, 1, totals.reading, totals.writing);
+    if (!tiling_.gathers()) plan_scan(launches_, scan_, 1, totals.reading, totals.writing);
     launch(Pass::Resume, &totals.reading);
   }
 
@@ -107,7 +107,7 @@ class ScanPlanner {
   enum class Pass : std::uint8_t {
     Whole,   // scans from the top
     Totals,  // stores the total of each chunk but the last
-    Resume,  // scans each chunk, from the scanned totals
+    Resume,  // scans each chunk, from the totals of those above it
   };
 
   // Whether totals are pairs of a fraction and an exponent: see partial.glsl.
@@ -166,9 +166,10 @@ class ScanPlanner {
     shader.size("columns", shape_.outer * shape_.inner);
   }
 
-  void bind_strips(Shader& shader) const {
+  void bind_strips(Shader& shader, bool stores) const {
     shader.accessors(input_, nesting_.rows_and_columns(input_), {{"source", 1}});
-    bind_stretch_target(shader, true);
+    bind_stretch_target(shader, stores);
+    shader.define("WHOLE_ROWS", tiling_.breadth == shape_.inner);
     shader.size("height", shape_.length);
     shader.size("pitch", shape_.inner);
     shader.divisor("strips", tiling_.groups / shape_.outer);
@@ -192,13 +193,14 @@ class ScanPlanner {
         bind_columns(shader, stores);
         break;
       case Kernel::Strips:
-        bind_strips(shader);
+        bind_strips(shader, stores);
         break;
     }
     if (totals != nullptr) shader.accessors(*totals, {{1}, {0, 2}}, {{"totals", 1, lanes}});
     define_partials(shader);
     shader.define("STORES_TOTALS", pass == Pass::Totals);
     shader.define("RESUMES", pass == Pass::Resume);
+    shader.define("GATHERED", pass == Pass::Resume && tiling_.gathers() ? kGatheredTotals : 0);
     // Without the loop over tiles, nothing is kept for a next one.
     shader.define("ONE_TILE", pass != Pass::Whole && tiling_.chunk_rows == tiling_.tile_rows());
     shader.define("LANES", lanes);

@@ -77,7 +77,7 @@ void kernel(uint workgroup) {
   const uint origin = workgroup * group_rows;
   const uint end = min((chunk + 1) * chunk_rows, group_rows);
 
-  start_chunk(chunk, column);
+  resume_chunk(chunk, column, x, y);
   for (uint top = chunk * chunk_rows; top < end; top += depth * RUN) {
     Tile tile;
     tile.begin = (origin + top) * breadth.x;

@@ -11,7 +11,7 @@ using Kernel = ScanTiling::Kernel;
 
 // Elements that fill whole cache lines in any dtype of two bytes or more.
 constexpr int kLine = 64;
-// Walking this many tiles takes about as long as the two further dispatches that chunks need.
+// Walking this many tiles takes about as long as the further dispatches that chunks need.
 constexpr std::int64_t kFewTiles = 4;
 // Some drivers end a long loop early.
 constexpr std::int64_t kMostTiles = 1024;
@@ -52,7 +52,7 @@ ScanTiling flat(const ScanShape& shape, const gpu::Capabilities& capabilities) {
   // Very long rows take larger tiles, as far as registers allow, to keep chunks to one tile.
   const bool is_long = shape.outer * threads < kLeastThreads * capabilities.cores &&
                        shape.count() > kEnoughChunks * capabilities.cores * tiling.tile_rows();
-  if (is_long && width == 4 && shape.partial_bytes == 4) tiling.run *= 2;
+  if (is_long && width >= 4 && shape.partial_bytes == 4) tiling.run *= 2;
 
   // A tile that starts before its first row has that much less room.
   const auto slack = [&](std::int64_t rows) {
@@ -88,7 +88,7 @@ ScanTiling direct(const ScanShape& shape, const gpu::Capabilities& capabilities)
 
   // Threads stand deep only as far as columns are too few, and still read whole cache lines
   // of a large array.
-  const std::int64_t least_columns = shape.count() > kCachedElements ? kWideMatrix : 8;
+  const std::int64_t least_columns = shape.count() > kCachedElements ? 8 * shape.vector_width : 8;
   const std::int64_t least_breadth = std::min(least_columns / width, vectors);
   std::int64_t depth = 1;
   while (vectors * depth < kEnoughThreads * capabilities.cores && depth * run < shape.length &&
@@ -114,14 +114,17 @@ ScanTiling strips(const ScanShape& shape, const gpu::Capabilities& capabilities)
   while (run * threads * shape.partial_bytes > capabilities.shared_bytes) run /= 2;
   ScanTiling tiling{Kernel::Strips, threads, width, run, breadth, 1, kAlignment};
   tiling.groups = shape.outer * ceil_div(shape.inner, breadth);
-  return tiling;
+  // Whole rows lie end to end, and share their spare threads.
+  if (breadth == shape.inner) tiling.alignment = std::min(kLine, run * kAlignment);
+  return chunked(tiling, shape.length, capabilities.cores);
 }
 
-// Whether rows are misaligned, and the columns alone keep the device busy.
-bool suits_strips(const ScanShape& shape, const ScanTiling& tiling, int cores) {
-  return shape.inner % std::min(shape.vector_width, 4) != 0 && shape.inner >= kStripMatrix &&
-         shape.outer * shape.inner >= kEnoughThreads * cores && tiling.run >= tiling.width &&
-         shape.length >= 16 && shape.length <= kMostTiles * tiling.run;
+// Whether a large array's rows are misaligned, and strips keep the device as busy as `plain` does.
+bool suits_strips(const ScanShape& shape, const ScanTiling& strips, const ScanTiling& plain,
+                  int cores) {
+  const std::int64_t threads = shape.outer * shape.inner * (plain.chunks > 1 ? strips.chunks : 1);
+  return plain.width == 1 && shape.inner >= kStripMatrix && shape.length >= 16 &&
+         threads >= kEnoughThreads * cores && strips.run >= strips.width;
 }
 
 }  // namespace
@@ -132,8 +135,9 @@ ScanTiling tile_scan(const ScanShape& shape, const gpu::Capabilities& capabiliti
   }
   if (shape.of_pairs) return direct(shape, capabilities);
   if (shape.inner < kWideMatrix) return staged(shape, capabilities);
-  const ScanTiling tiling = strips(shape, capabilities);
-  return suits_strips(shape, tiling, capabilities.cores) ? tiling : direct(shape, capabilities);
+  const ScanTiling in_strips = strips(shape, capabilities);
+  const ScanTiling plain = direct(shape, capabilities);
+  return suits_strips(shape, in_strips, plain, capabilities.cores) ? in_strips : plain;
 }
 
 }  // namespace pumice::kernels

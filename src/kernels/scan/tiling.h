@@ -2,8 +2,8 @@
 //
 // A scan sees an array as [outer, length, inner]: `outer` matrices, each scanned down its columns.
 // A workgroup walks down a group of columns a tile at a time. If that leaves too few workgroups,
-// the length is cut into chunks: one pass totals each chunk, the totals are scanned, and a last
-// pass resumes from them.
+// the length is cut into chunks: one pass totals each chunk, and another resumes from the totals.
+// If those are too many for a workgroup to gather, they are scanned in between.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,9 @@
 #include "gpu/capabilities.h"
 
 namespace pumice::kernels {
+
+// The most totals of chunks that one thread gathers.
+inline constexpr int kGatheredTotals = 8;
 
 struct ScanShape {
   std::int64_t outer;
@@ -42,6 +45,7 @@ struct ScanTiling {
   bool passes_down = true;      // whether threads hand their totals to those below them
 
   std::int64_t tile_rows() const { return depth * run; }
+  bool gathers() const { return chunks - 1 <= depth * kGatheredTotals; }
 };
 
 ScanTiling tile_scan(const ScanShape& shape, const gpu::Capabilities& capabilities);
