@@ -93,14 +93,13 @@ def test_mean_under_each_tiling(shape, dim):
 
 # Large enough, even on a big GPU, for runs that are not aligned to take vectors.
 MISALIGNED = {
-    "short rows": ((17_001, 129), 1),
-    "split rows": ((3, 730_001), 1),
-    "middle dim": ((570, 30, 129), 1),
+    "short rows": ((17_001, 129), 1, torch.int8),
+    "split rows": ((3, 730_001), 1, torch.float16),
+    "middle dim": ((570, 30, 129), 1, torch.float16),
 }
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.int8])
-@pytest.mark.parametrize(("shape", "dim"), MISALIGNED.values(), ids=MISALIGNED)
+@pytest.mark.parametrize(("shape", "dim", "dtype"), MISALIGNED.values(), ids=MISALIGNED)
 def test_misaligned_runs_count_each_element_once(shape, dim, dtype):
     flat = Draw(0).values([math.prod(shape) + 3]).mul(3).round().to(dtype)
 

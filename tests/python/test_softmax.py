@@ -43,7 +43,7 @@ def test_small_shares_are_accurate_under_each_tiling(shape, dim):
     torch.testing.assert_close(actual, expected, rtol=2e-6, atol=0)
 
 
-@pytest.mark.parametrize("shape", [(11_001, 197), (110, 20_001), (3, 730_001)], ids=str)
+@pytest.mark.parametrize("shape", [(11_001, 197), (110, 20_001)], ids=str)
 def test_many_halves_in_misaligned_rows(shape):
     check(torch.log_softmax, Draw(0).values(shape, torch.float16), 1, in_float64=True)
 

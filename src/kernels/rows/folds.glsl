@@ -4,8 +4,6 @@
 // EACH_KEPT(X) calls X(result, pass, fold) for each fold's value that later passes read again.
 #include "kernels/rows/partials.glsl"
 
-#define EACH_ROW_LANE [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane)
-
 // What one element gives each fold.
 #define DECLARE_TERM(k, in_pass, dtype, kind, initial, value, tag) Partial_##dtype p##k;
 struct Terms {
@@ -61,12 +59,10 @@ void join(int pass, inout Partials total, Partials p) {
 void finish(int pass, Partials p, inout Results results[rows_WIDTH]) {
   const uint span = spacing << team_bits;
   const uint lanes = HAS_SUBGROUPS != 0 ? SUBGROUP_SIZE : 1;
-  [[unroll]] for (uint distance = 1; distance < lanes; distance *= 2) {
 #define SHUFFLE(k, in_pass, dtype, kind, initial, value, tag) \
   if (pass == in_pass) merge_neighbours(kind_##kind, p.p##k, distance);
-    if (distance >= spacing && distance < span) {
-      EACH_FOLD(SHUFFLE)
-    }
+  for (uint distance = spacing; distance < min(span, lanes); distance *= 2) {
+    EACH_FOLD(SHUFFLE)
   }
 
 #define POST(k, in_pass, dtype, kind, initial, value, tag) \

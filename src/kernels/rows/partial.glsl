@@ -66,7 +66,7 @@ Partial merge(int kind, Partial a, Partial b) {
 // Merges the partial results of threads that are `distance` apart in a subgroup.
 void merge_neighbours(int kind, inout Partial partials[rows_WIDTH], uint distance) {
 #if HAS_SUBGROUPS
-  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
+  EACH_ROW_LANE {
     uvec2 bits = to_bits(partials[lane].value);
     bits.x = subgroupShuffleXor(bits.x, distance);
     if (value_words == 2) bits.y = subgroupShuffleXor(bits.y, distance);
@@ -76,31 +76,25 @@ void merge_neighbours(int kind, inout Partial partials[rows_WIDTH], uint distanc
 #endif
 }
 
-// Merges those of up to kBoardRadix threads of a team, `distance` apart in the workgroup.
+// Merges the partial results of 2, 4 or 8 threads of a team, `distance` apart in the workgroup.
+// They form a tree, so that few merges wait for one another.
 void merge_on_board(int kind, inout Partial partials[rows_WIDTH], uint distance) {
-  const bool tagged = is_tagged(kind);
   barrier();
-  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-    post(lane, uvec3(to_bits(partials[lane].value), partials[lane].tag), value_words, tagged);
+  EACH_ROW_LANE {
+    const uvec3 bits = uvec3(to_bits(partials[lane].value), partials[lane].tag);
+    post(lane, bits, value_words, is_tagged(kind));
   }
   barrier();
   const uint reach = min(spacing << team_bits, distance * kBoardRadix);
   const uint first = gl_LocalInvocationIndex & ~(reach - distance);
-  [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane) {
-    // All loads come first, and then a tree of merges, so that few wait for one another.
-    Partial tree[kBoardRadix];
-    [[unroll]] for (uint i = 0; i < kBoardRadix; ++i) {
-      const uvec3 bits = posted(lane, first + (i * distance & (reach - 1)), value_words, tagged);
-      tree[i] = Partial(from_bits(bits.xy), bits.z);
-    }
-    [[unroll]] for (uint level = 0; level < kBoardLevels; ++level) {
-      [[unroll]] for (uint i = 0; i < kBoardRadix; i += 2 << level) {
-        const Partial merged = merge(kind, tree[i], tree[i + (1 << level)]);
-        tree[i] = choose(distance << level < reach, merged, tree[i]);
-      }
-    }
-    partials[lane] = tree[0];
-  }
+#define BITS_OF(i) posted(lane, first + (i) * distance, value_words, is_tagged(kind))
+#define POSTED(i) Partial(from_bits(BITS_OF(i).xy), BITS_OF(i).z)
+#define PAIR(i) merge(kind, POSTED(i), POSTED(i + 1))
+  EACH_ROW_LANE partials[lane] = PAIR(0);
+  if (reach == 2 * distance) return;
+  EACH_ROW_LANE partials[lane] = merge(kind, partials[lane], PAIR(2));
+  if (reach == 4 * distance) return;
+  EACH_ROW_LANE partials[lane] = merge(kind, partials[lane], merge(kind, PAIR(4), PAIR(6)));
 }
 
 #undef Partial

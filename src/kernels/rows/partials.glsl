@@ -1,5 +1,7 @@
 // Partial_<dtype> for each type of value, and the shared memory through which threads trade them.
 
+#define EACH_ROW_LANE [[unroll]] for (int lane = 0; lane < rows_WIDTH; ++lane)
+
 // As in Fold::Kind.
 const int kind_sum = 0, kind_product = 1, kind_max = 2, kind_min = 3;
 const int kind_argmax = 4, kind_argmin = 5, kind_sum_exp = 6;
@@ -16,8 +18,7 @@ uint tag_bits(int tag) { return uint(tag); }
 uint tag_bits(float tag) { return floatBitsToUint(tag); }
 
 // How many threads' partial results are combined between two barriers.
-const uint kBoardLevels = 3;
-const uint kBoardRadix = 1 << kBoardLevels;
+const uint kBoardRadix = 8;
 
 // A partial result is the value's one or two words, and then the tag if it has one.
 shared uint board[PARTIAL_WORDS][rows_WIDTH][THREADS];

@@ -255,7 +255,10 @@ class Tiler {
                           (needed <= few || needed > loads * kRoundsPerLaunch);
     t.steps = is_small || column_vectors() <= least_team() * few ? few : loads;
     t.repeats = is_small || program_.samples ? 1 : std::min(loads / t.steps, 4);
-    if (is_small && baked_ && needed > few) t.steps = std::max(few / 2, 1);
+    if (is_small && baked_ && needed > few) {
+      t.steps = std::max(few / 2, 1);
+      t.threads = std::min(t.threads, kThreads / 2);
+    }
   }
 
   // The smallest team that takes a row in one round, or a larger one if threads would idle.
