@@ -47,7 +47,7 @@ SCHEMES = {
 def read_windows(options: argparse.Namespace) -> torch.Tensor:
     tokenizer = hf.AutoTokenizer.from_pretrained(options.model)
     text = options.text.read_text(encoding="utf-8")
-    tokens = tokenizer(text, return_tensors="pt", verbose=False).input_ids[0]
+    tokens: torch.Tensor = tokenizer(text, return_tensors="pt", verbose=False).input_ids[0]
     stride = len(tokens) // options.windows
     if stride < options.length:
         raise SystemExit(f"{len(tokens)} tokens are too few for {options.windows} windows")

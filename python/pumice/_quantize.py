@@ -106,4 +106,5 @@ def _convert(layers: list[_Layer], bits: int) -> None:
     for _, module, base, *_ in layers:
         del module.weight
         module.quantized = quantized
-        module.__class__ = quantized_class(type(module), base)
+        original: type = type(module)
+        module.__class__ = quantized_class(original, base)

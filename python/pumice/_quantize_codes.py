@@ -61,7 +61,7 @@ def decode(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     """The weights, in float32."""
     if codes.dtype == torch.uint8:
         codes = torch.stack([codes & 15, codes >> 4], -1).flatten(-2).to(torch.int8) - 8
-    groups = codes.unflatten(-1, (scales.shape[-1], -1))
+    groups: torch.Tensor = codes.unflatten(-1, (scales.shape[-1], -1))
     return (groups * scales.float().unsqueeze(-1)).flatten(-2)
 
 

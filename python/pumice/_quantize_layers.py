@@ -65,7 +65,7 @@ class QuantizedLayer(nn.Module):
         return _decoded(self.quantized.codes, self.quantized.scales)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _new_layer, self.origins, self.__getstate__()  # type: ignore[no-untyped-call]
+        return _new_layer, self.origins, self.__getstate__()
 
 
 class _Linear(QuantizedLayer):
