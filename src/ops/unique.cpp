@@ -28,8 +28,8 @@ Value starts_run(const Value& x, Int dim) {
 // The number of each element's run along the last dim, back in the order from before any sort.
 Value run_numbers(const Value& starts, const std::optional<Value>& order) {
   const Int last = starts.rank() - 1;
-  const Value numbers = map([](const Expr& count) { return count - 1; },
-                            scan(Scan::Sum, cast(starts, DType::Int32), last));
+  Value numbers = map([](const Expr& count) { return count - 1; },
+                      scan(Scan::Sum, cast(starts, DType::Int32), last));
   if (!order) return numbers;
   return put_at(full(starts.graph(), starts.sizes(), 0, DType::Int32), Places::along(last, *order),
                 numbers);

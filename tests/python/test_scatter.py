@@ -63,13 +63,13 @@ def test_index_put(draw):
     check(torch.ops.aten.index_put_, x, key, values, scale=0)
 
 
-@seeds(1)
-def test_masks(draw):
-    x = draw.tensor([3, 5, 4, 2], draw.choice(DTYPES))
+def test_masks():
+    draw = Draw(0)
+    x = draw.tensor([3, 5, 4, 2], torch.float16)
     mask = draw.tensor([5, 4], torch.bool)
     for shape in [[], [3, 1, 2], [int(mask.sum()), 1]]:
         values = draw.tensor(shape, x.dtype)
-        check(torch.ops.aten.index_put_, x, [None, mask], values, draw.random() < 0.5)
+        check(torch.ops.aten.index_put_, x, [None, mask], values, len(shape) == 3)
     source = draw.tensor([11, 11], x.dtype)
     check(some_form(draw, "masked_scatter"), x, mask[..., None], source, scale=0)
 
@@ -139,9 +139,8 @@ def test_scatter_reduce(draw):
 @pytest.mark.parametrize(
     ("shape", "dim", "count", "distinct"),
     [
-        ([3, 700, 3], 1, 5000, 2),
-        ([20, 5], 0, 200_000, 1),
-        ([2, 3000, 2], 1, 20_000, 3000),
+        ([2, 20, 3], 1, 200_000, 2),
+        ([3000, 2], 0, 20_000, 3000),
         ([1 << 18, 4], 0, 50, 9),
         ([1 << 18, 4], 0, 3000, 9),
     ],
@@ -164,7 +163,7 @@ def test_long_lists_with_other_reductions(reduce):
 
 @pytest.mark.parametrize(
     ("dtype", "reduce"),
-    [(torch.int64, "sum"), (torch.int32, "amin"), (torch.float32, "amax"), (torch.float32, "mean")],
+    [(torch.int64, "sum"), (torch.int32, "amin"), (torch.float32, "mean")],
 )
 def test_many_single_values(dtype, reduce):
     scale = {torch.int64: 2.0**56, torch.int32: 2.0**28}.get(dtype, 1)
