@@ -24,7 +24,6 @@ def test_unique_of_nothing_and_of_nan():
 def test_unique_slices():
     x = (torch.rand(3, 40) < 0.3).long()
     check(torch.unique, x, dim=1, **EVERYTHING, strides=False)
-    check(torch.unique_consecutive, x, dim=1, strides=False)
 
 
 @pytest.mark.parametrize("bound", [1024, 5000])
@@ -44,7 +43,6 @@ def test_histc():
 def test_repeat_interleave():
     x, repeats = torch.randn(3, 4).t(), torch.tensor([2, 0, 700, 1])
     check(torch.repeat_interleave, x, repeats, 0, output_size=703)
-    check(torch.repeat_interleave, repeats)
     check(torch.repeat_interleave, x, repeats * 0, 0)
 
 

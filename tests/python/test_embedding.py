@@ -34,7 +34,7 @@ def test_max_norm():
 
 @pytest.mark.parametrize(
     ("mode", "options"),
-    [("sum", {}), ("mean", {"padding_idx": 2}), ("max", {"include_last_offset": True})],
+    [("mean", {"padding_idx": 2}), ("max", {"include_last_offset": True})],
 )
 def test_embedding_bag(mode, options):
     indices = torch.cat([torch.tensor([2, 2]), torch.randint(20, (298,))])

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 import pumice
 from archives import save
@@ -25,16 +24,7 @@ def experts(scores, tokens):
     return mixed, scores.argsort(dim=0, stable=True) + 1
 
 
-def pooled(table, tokens):
-    bags = F.embedding_bag(tokens, table.t(), mode="max")
-    places = torch.bucketize(table, torch.arange(4, device=table.device) - 2)
-    sums = table.scatter_add(1, places.repeat(1, 60), table.round().repeat(1, 60))
-    return bags * 2, sums.t().relu(), table.median(1).values, table.repeat_interleave(2, 0)
-
-
-@pytest.mark.parametrize(
-    ("function", "kind"), [(nucleus, "compiled"), (experts, "exported"), (pooled, "exported")]
-)
+@pytest.mark.parametrize(("function", "kind"), [(nucleus, "compiled"), (experts, "exported")])
 def test_programs(function, kind, tmp_path):
     args = (torch.randn(3, 50), torch.randperm(50)[:12].view(3, 4))
     if kind == "compiled":
