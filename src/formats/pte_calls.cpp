@@ -18,6 +18,7 @@ using Renamings = std::map<std::string_view, std::string_view>;
 const Renamings kKernelOps{{"any.all_out", "any"},
                            {"any.out", "any.dim"},
                            {"arange.start_out", "arange.start_step"},
+                           {"as_strided_copy.out", "edge::as_strided_copy"},
                            {"div.out_mode", "div.Tensor_mode"},
                            {"empty.out", "empty.memory_format"},
                            {"max.dim_max", "max.dim"},
@@ -136,11 +137,6 @@ bool gives_dtype(const Draft& draft, const Terms& arguments, DType dtype) {
   return floats == std::set{dtype};
 }
 
-// Its strides count in a row-major tensor of its own.
-Term in_own_memory(Draft& draft, const Term& self) {
-  return draft.add("_to_copy", {draft.add("reshape", {self, list_of<int>({-1})})});
-}
-
 }  // namespace
 
 DType read_dtype(std::int64_t number) {
@@ -207,7 +203,6 @@ Terms add_call(Draft& draft, std::string op, Terms arguments, std::span<const De
     op = "zeros";
     arguments = {arguments[0], {}};
   }
-  if (is_unary && op == "as_strided_copy") arguments[0] = in_own_memory(draft, arguments[0]);
 
   const runtime::Statement statement = runtime::resolve(op);
   if (statement.op == nullptr) return draft.add_all(std::move(op), std::move(arguments), results);

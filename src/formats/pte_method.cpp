@@ -150,6 +150,7 @@ class Reader {
 
       Terms arguments = get_all(ids);
       add_tensor_options(op, arguments);
+      if (op == "edge::as_strided_copy" && !ids.empty()) arguments[0] = as_it_lies(ids[0]);
       std::vector<Declared> types;
       for (const std::int32_t id : result_ids) types.push_back(values_.declared(id));
       if (is_in_place && types.size() == 1 && !arguments.empty()) {
@@ -164,6 +165,13 @@ class Reader {
     } catch (const Error& error) {
       fail(error.fault(), "{}: {}", op, error.what());
     }
+  }
+
+  // A tensor with its dims in the order of ExecuTorch's memory.
+  Term as_it_lies(std::int32_t id) {
+    const Dims order = values_.port("", id).value_or(Port{}).order;
+    return draft_.add("permute",
+                      {values_.get(id), list_of<std::int64_t>({order.begin(), order.end()})});
   }
 
   void drop_outs(Ids& ids, const Ids& result_ids) const {

@@ -15,7 +15,7 @@ std::optional<std::string> view_form(const std::string& op) {
   constexpr std::string_view kEnd = "_copy";
   if (op == "view_copy") return "reshape";
   const std::size_t end = std::min(op.find('.'), op.size());
-  if (!op.substr(0, end).ends_with(kEnd) || op == "as_strided_copy") return std::nullopt;
+  if (!op.substr(0, end).ends_with(kEnd)) return std::nullopt;
   const std::string view = op.substr(0, end - kEnd.size()) + op.substr(end);
   const ops::Operator* found = runtime::resolve(view).op;
   return found != nullptr && found->returns_view ? std::optional(view) : std::nullopt;

@@ -1,4 +1,4 @@
-// The operators on floats that ExecuTorch's Vulkan delegate adds to ATen's.
+// The operators on floats that ExecuTorch and its Vulkan delegate add to ATen's.
 #include "ops/call.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
@@ -124,6 +124,25 @@ Value warp_blend(const Value& first, const Value& second, const Value& flow, con
   return cast(map(blend, warped(first, 0), warped(second, 2), enlarged(mask)), first.dtype());
 }
 
+// Unlike ATen's, its strides count in the elements of `self`, and not in a storage that it views.
+Value as_strided_copy(const Value& self, const Shape& sizes, const Strides& strides,
+                      std::optional<std::int64_t> offset) {
+  const std::int64_t first = offset.value_or(0);
+  check(sizes.size() == strides.size(), "sizes {} and strides {} differ in length", sizes, strides);
+  if (Layout::contiguous(sizes).numel() == 0) return full(self.graph(), sizes, 0, self.dtype());
+  // Counts down what is left after the first element, so that nothing can overflow.
+  std::int64_t room = first >= 0 ? self.numel() - first - 1 : -1;
+  for (std::size_t dim = 0; dim < sizes.size() && room >= 0; ++dim) {
+    const std::int64_t steps = sizes[dim] - 1;
+    const bool fits = steps == 0 || (0 <= strides[dim] && strides[dim] <= room / steps);
+    room = fits ? room - steps * strides[dim] : -1;
+  }
+  check(room >= 0, "sizes {} and strides {} at {} pass the end of sizes {}", sizes, strides, first,
+        self.sizes());
+  const Value flat = contiguous(self);
+  return copy(flat.with({sizes, strides, flat.layout.offset + first}), all_dims(std::ssize(sizes)));
+}
+
 void define_convolutions(Registry& ops) {
   const auto schema = [](std::string_view name, std::string_view rest) {
     return fmt::format(
@@ -153,6 +172,10 @@ void define_convolutions(Registry& ops) {
 
 const Family kVulkan([](Registry& ops) {
   define_convolutions(ops);
+  ops.define(
+      "edge::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? "
+      "storage_offset=None) -> Tensor",
+      as_strided_copy);
   ops.define("et_vk::rms_norm(Tensor x, Tensor weight, float eps) -> Tensor", rms_norm);
   ops.define("et_vk::swiglu(Tensor gate, Tensor up) -> Tensor", swiglu);
   ops.define(

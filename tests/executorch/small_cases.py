@@ -96,6 +96,28 @@ class _Methods:
         lower(pte, programs, [], config, constants | {"get_table": torch.arange(3.0)})
 
 
+def _strided():
+    x = torch.randn(2, 3, 2, 2).contiguous(memory_format=torch.channels_last)
+    return Case(Function(lambda _, x: (x + 1).as_strided((2, 3), (5, 2), 1)), [(x,)], [])
+
+
+def _cached():
+    from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401  (defines them)
+
+    def step(self, query, key, mask, position):
+        llama, start = torch.ops.llama, position[0].item()
+        caches = (self.keys, self.values)
+        causal = llama.sdpa_with_kv_cache(query, key, key * 2, *caches, start, 2, None, 0.0, True)
+        return causal, llama.custom_sdpa(query, key, key, 0, mask, 0.0, False, 0.5)
+
+    def inputs(start):
+        tensors = map(torch.randn, [(1, 2, 4, 8), (1, 2, 2, 8), (2, 2)])
+        return *tensors, torch.tensor([start])
+
+    module = Function(step, keys=torch.zeros(1, 6, 2, 8), values=torch.zeros(1, 6, 2, 8))
+    return Case(module, [inputs(start) for start in (0, 2, 4, 1)])
+
+
 def _branching():
     def step(_, x):
         return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
@@ -120,6 +142,8 @@ def cases():
     yield "linear-int8-int4", quantized_cases.weights_only
     yield "bert", partial(model_cases.bert, width=16, layers=1)
     yield "llama", partial(model_cases.llama, layers=1)
+    yield "cache", _cached
+    yield "strided", _strided
     yield "state", partial(_accumulating, vulkan(alias_buffer_mutations=True))
     yield "state-kernels", partial(_accumulating, [], passes=initialized)
     yield "written-input", _writing_input

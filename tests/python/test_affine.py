@@ -84,8 +84,19 @@ def test_the_ops_that_only_executorchs_runtime_has(tmp_path):
         weight = (codes * scales[:, None]).view(len(codes), *kernel, -1).permute(0, 3, 1, 2)
         return F.conv2d(x, weight, bias, *geometry)
 
-    def conv2d_of_levels(x, scale, zero, codes, _sums, *rest):
-        return conv2d((((x / scale).round() + zero).clamp(-128, 127) - zero) * scale, codes, *rest)
+    def linear(x, codes, scales, bias):
+        return F.linear(x, codes * scales[:, None], bias)
+
+    def of_levels(layer):
+        def apply(x, scale, zero, codes, _sums, *rest):
+            levels = ops.quantize_per_tensor(x, scale, zero, *INT8)
+            return layer(ops.dequantize_per_tensor(levels, scale, zero, *INT8), codes, *rest)
+
+        return apply
+
+    def relu(q, scale, zero, *output):
+        x = ops.dequantize_per_tensor(q, scale, zero, *INT8)
+        return ops.quantize_per_tensor(x.relu(), *output, *INT8)
 
     def conv1d(*arguments):
         return F.conv1d(*arguments[:-2]).clamp(*arguments[-2:])
@@ -94,18 +105,13 @@ def test_the_ops_that_only_executorchs_runtime_has(tmp_path):
     floats = "Tensor x, Tensor w, Tensor? bias, int[] stride, int[] padding, int[] dilation"
     weights = "Tensor w, Tensor scales"
     by_weight = declare("conv2d_q8csw", f"Tensor x, {weights}, {steps}", conv2d)
-    by_both = declare(
-        "conv2d_q8ta_q8csw",
-        f"Tensor x, float scale, int zero, Tensor w, Tensor sums, Tensor scales, {steps}",
-        conv2d_of_levels,
-    )
+    both = "Tensor x, float scale, int zero, Tensor w, Tensor sums, Tensor scales"
+    by_both = declare("conv2d_q8ta_q8csw", f"{both}, {steps}", of_levels(conv2d))
     gemm = declare("conv2d_gemm", f"{floats}, bool t, int[] extra, int groups", torch.convolution)
     line = declare("conv1d_dw", f"{floats}, int groups, Scalar? low, Scalar? high", conv1d)
-    linear = declare(
-        "linear_q8csw",
-        f"Tensor x, {weights}, Tensor? bias",
-        lambda x, codes, scales, bias: F.linear(x, codes * scales[:, None], bias),
-    )
+    rows = declare("linear_q8csw", f"Tensor x, {weights}, Tensor? bias", linear)
+    rows_by_both = declare("linear_q8ta_q8csw", f"{both}, Tensor? bias", of_levels(linear))
+    rectify = declare("q8ta_relu", "Tensor q, float a, int b, float c, int d", relu)
 
     def model(x, codes, scales, bias):
         geometry = (bias, [2, 3], [1, 1], [1, 0], [1, 1], 2)
@@ -114,11 +120,13 @@ def test_the_ops_that_only_executorchs_runtime_has(tmp_path):
             by_both(x, 2**-6, 5, codes, codes, scales, *geometry),
             gemm(x, x[..., :3], None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1),
             line(x[:, :, 0], x[0, :, :1, :3], bias, [1], [1], [2], 4, -1, None),
-            linear(x, codes, scales, bias),
+            rows(x, codes, scales, bias),
+            rows_by_both(x, 2**-6, 5, codes, codes, scales, bias),
+            rectify(codes, 0.25, 7, 0.125, -100),
         )
 
     codes = torch.randint(-127, 128, (4, 12), dtype=torch.int8)
     inputs = (torch.randn(1, 4, 3, 12), codes, torch.rand(4) / 128, torch.randn(4))
     loaded = pumice.load(save(tmp_path / "m.pt2", model, inputs))
-    assert sum(op.startswith("et_vk::") for op in loaded.ops) == 5
+    assert sum(op.startswith("et_vk::") for op in loaded.ops) == 7
     assert_close(loaded(*inputs), model(*inputs))
