@@ -22,7 +22,8 @@ constexpr int kDtype = 0, kSizes = 1, kConstant = 2, kOuterDtype = 6;  // a tens
 constexpr int kOffset = 0, kLength = 1, kKey = 2;                      // a constant
 
 enum class Kind : std::uint8_t {
-  Null = 1,
+  Absent,
+  Null,
   Int,
   Double,
   Bool,
@@ -88,6 +89,8 @@ Term Delegate::term(Draft& draft, std::int64_t id, bool may_be_list) {
   const flat::Table value = values_.at(id, "value");
   const flat::Table body = value.table(kBody);
   switch (value.number<Kind>(kKind)) {
+    case Kind::Absent:
+      break;
     case Kind::Null:
       return {};
     case Kind::Int:

@@ -22,7 +22,7 @@ constexpr int kCallee = 0, kArguments = 1;            // a call
 constexpr int kOperatorName = 0, kOverload = 1;       // an operator
 constexpr int kBackend = 0, kBlob = 1;                // a delegate
 
-enum class Kind : std::uint8_t { Kernel = 1, Delegate, Move, Jump, Free };
+enum class Kind : std::uint8_t { Absent, Kernel, Delegate, Move, Jump, Free };
 
 using Ids = std::vector<std::int32_t>;
 
@@ -120,6 +120,8 @@ class Reader {
   void read_instruction(const flat::Table& step) {
     const flat::Table body = step.table(kBody);
     switch (step.number<Kind>(kKind)) {
+      case Kind::Absent:
+        break;
       case Kind::Kernel:
         return call_kernel(plan_.tables(kOperators).at(body.number<std::int32_t>(kCallee), "op"),
                            body.numbers<std::int32_t>(kArguments));

@@ -18,7 +18,8 @@ constexpr int kArena = 0, kOffsetLow = 1, kOffsetHigh = 2;  // its allocation
 constexpr int kStateGroup = 0, kName = 1, kIsExternal = 2;  // its extra facts
 
 enum class Kind : std::uint8_t {
-  Null = 1,
+  Absent,
+  Null,
   Int,
   Bool,
   Double,
@@ -110,6 +111,8 @@ Term Values::get(std::int64_t id, bool may_be_list) {
   const flat::Table value = values_.at(id, "value");
   const flat::Table body = value.table(kBody);
   switch (value.number<Kind>(kKind)) {
+    case Kind::Absent:
+      break;
     case Kind::Null:
       return {};
     case Kind::Int:

@@ -3,6 +3,10 @@
 // Their tensors are [batch, tokens, heads, head]. A position may be a number or a 0-d tensor, which
 // spares a program from reading it back.
 
+#include <cmath>
+
+#include "graph/attention.h"
+#include "graph/places.h"
 #include "ops/call.h"
 #include "ops/rearrange.h"
 #include "ops/reductions.h"
@@ -16,11 +20,16 @@ void check_heads(const Value& x) {
   check(x.rank() == 4, "needs sizes [batch, tokens, heads, head], got {}", x.sizes());
 }
 
+// As an int32 or an int64.
+Value position(const Value& given) {
+  check(is_integer(given.dtype()) && given.rank() == 0,
+        "the position must be one integer, got {} of sizes {}", given.dtype(), given.sizes());
+  return widen(given);
+}
+
 // The position of each of `count` tokens.
 Value positions(const Value& first, std::int64_t count) {
-  check(is_integer(first.dtype()) && first.rank() == 0,
-        "the position must be one integer, got {} of sizes {}", first.dtype(), first.sizes());
-  const Value start = first.is_number ? cast(first, DType::Int64) : widen(first);
+  const Value start = position(first);
   return start + coordinate(first.graph(), {count}, 0, start.dtype());
 }
 
@@ -104,11 +113,8 @@ Value store(const Value& cache, const Value& tokens, const Value& slots) {
         tokens.dtype(), tokens.sizes());
   check(widened(slots.dtype()) == slots.dtype() && is_integer(slots.dtype()),
         "indices must be int32 or int64, got {}", slots.dtype());
-  Layout start{tokens.sizes(), cache.strides(), cache.layout.offset};
-  start.strides[1] = 0;
   const Value places = unsqueeze(unsqueeze(expand(slots, pick(tokens.sizes(), {0, 1})), 2), 3);
-  const Value filled =
-      update(cache, start, tokens, {places}, {{{cache.size(1), cache.strides()[1]}}, false});
+  const Value filled = put_at(cache, Places::along(1, expand(places, tokens.sizes())), tokens);
   cache.graph().write(cache, filled);
   return filled;
 }
@@ -125,21 +131,47 @@ Value update_cache(const Value& tokens, const Value& cache, const Value& first) 
   return update_cache_at(tokens, cache, {}, positions(first, tokens.size(1)));
 }
 
+Value by_head(const Value& x) { return transpose(x, 1, 2); }
+
+// Reads only the part of the caches that is filled.
+Value attend_causally(const Value& query, const Value& keys, const Value& values,
+                      const Value& first, std::optional<double> scale) {
+  check_floating(query);
+  const Shape heads = pick(keys.sizes(), {0, 2});
+  check(keys.dtype() == query.dtype() && values.dtype() == query.dtype(),
+        "query, key and value need one dtype, got {}, {} and {}", query.dtype(), keys.dtype(),
+        values.dtype());
+  check(query.numel() > 0 && values.numel() > 0 && query.size(1) <= keys.size(1) &&
+            pick(keys.sizes(), {0, 1, 2}) == pick(values.sizes(), {0, 1, 2}) &&
+            pick(keys.sizes(), {0, 3}) == pick(query.sizes(), {0, 3}) &&
+            query.size(2) % heads[1] == 0,
+        "a query of sizes {} does not fit caches of sizes {} and {}", query.sizes(), keys.sizes(),
+        values.sizes());
+  const Shape grouped{heads[0], heads[1], query.size(2) / heads[1], query.size(1), query.size(3)};
+  const Attention attention{
+      reshape(by_head(query), grouped),
+      by_head(keys),
+      by_head(values),
+      {.scale = scale.value_or(1 / std::sqrt(query.size(3))), .causal = true}};
+  const Value result =
+      attend_in_cache(attention, {expand(position(first), heads)}, {0, 3, 1, 2, 4});
+  return by_head(reshape(result, {heads[0], query.size(2), query.size(1), values.size(3)}));
+}
+
 // With no mask, the keys past those of the query's own tokens are not seen.
-Value attend(const Value& query, const Value& keys, const Value& values, const Value& first,
-             OptionalValue mask, double dropout, bool causal, std::optional<double> scale) {
+Value attend_at(const Value& query, const Value& keys, const Value& values, const Value& first,
+                OptionalValue mask, double dropout, bool causal, std::optional<double> scale) {
   for (const Value& x : {query, keys, values}) check_heads(x);
   check(!(mask && causal), "takes a mask or is_causal, but not both");
+  check(dropout == 0, Fault::Unsupported, "has no dropout, got {}", dropout);
+  if (causal) return attend_causally(query, keys, values, first, scale);
   if (!mask) {
-    const std::int64_t count = query.size(1);
-    const Value own = unsqueeze(positions(first, count), 1);
-    const Value last = causal || count == 0 ? own : select(own, 0, count - 1);
-    mask = map([](const Expr& place, const Expr& end) { return place <= end; },
-               coordinate(query.graph(), {keys.size(1)}, 0, last.dtype()), last);
+    const Value start = position(first);
+    const Value places = coordinate(query.graph(), {1, keys.size(1)}, 1, start.dtype());
+    mask = map(std::less(), places - start, query.graph().number(query.size(1), start.dtype()));
   }
-  const auto by_head = [](const Value& x) { return transpose(x, 1, 2); };
   return by_head(call("scaled_dot_product_attention", by_head(query), by_head(keys),
-                      by_head(values), mask, dropout, false, scale, true));
+                      by_head(values), mask, 0.0, false, scale, true));
 }
 
 Value store_and_attend(const Value& query, const Value& key, const Value& value,
@@ -149,7 +181,8 @@ Value store_and_attend(const Value& query, const Value& key, const Value& value,
   check_heads(key);
   const Value slots = positions(first, key.size(1));
   const Value keys = store(key_cache, key, slots);
-  return attend(query, keys, store(value_cache, value, slots), first, mask, dropout, causal, scale);
+  return attend_at(query, keys, store(value_cache, value, slots), first, mask, dropout, causal,
+                   scale);
 }
 
 const Family kLlama([](Registry& ops) {
@@ -173,7 +206,7 @@ const Family kLlama([](Registry& ops) {
         "float drpout_p=0., bool is_causal=False, float? scale=None) -> Tensor",
         name, middle);
   };
-  ops.define(schema("custom_sdpa", "SymInt start_pos"), attend);
+  ops.define(schema("custom_sdpa", "SymInt start_pos"), attend_at);
   ops.define(
       schema("sdpa_with_kv_cache",
              "Tensor(a!) key_cache, Tensor(b!) value_cache, SymInt start_pos, SymInt seq_len"),

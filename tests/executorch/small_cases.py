@@ -108,7 +108,8 @@ def _cached():
         llama, start = torch.ops.llama, position[0].item()
         caches = (self.keys, self.values)
         causal = llama.sdpa_with_kv_cache(query, key, key * 2, *caches, start, 2, None, 0.0, True)
-        return causal, llama.custom_sdpa(query, key, key, 0, mask, 0.0, False, 0.5)
+        filled = llama.custom_sdpa(query, *caches, start, None, 0.0, False, 0.25)
+        return causal, filled, llama.custom_sdpa(query, key, key, 0, mask, 0.0, False, 0.5)
 
     def inputs(start):
         tensors = map(torch.randn, [(1, 2, 4, 8), (1, 2, 2, 8), (2, 2)])
