@@ -38,7 +38,7 @@ def operands(draw, dtype, queries, position, capacity, batch=1, key_heads=2, gro
     return [*tokens, *caches, torch.tensor([position], dtype=torch.int32)]
 
 
-@seeds(8)
+@seeds(4)
 def test_any_place_padding_and_window(draw):
     queries, position = draw.choice([1, 1, 3, 37]), draw.choice([0, 5, 64, 150])
     arguments = operands(

@@ -1,9 +1,9 @@
 // Loads and stores rows of the operands, in chunks of up to 16 bytes.
 
+#include "kernels/repeat.glsl"
+
+// A loop that holds a shuffle must be a REPEAT instead.
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); ++i)
-// In place of a loop with shuffles, which NVIDIA's compiler leaves rolled, with its arrays in
-// memory.
-#define FOUR(step, i) step(i), step(i + 1), step(i + 2), step(i + 3)
 
 // Defines a function that gives the bits of CHUNK elements of a row of `size`. A chunk that starts
 // past the end is some other chunk, since a branch or a select here would wait for the load.

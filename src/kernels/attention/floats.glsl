@@ -5,7 +5,7 @@
 // fetched while this one is multiplied.
 
 const uint kSlots = THREADS / LANES;
-const uint kRows = ROWS / kSlots;
+const uint kRows = THREAD_ROWS;
 const uint kSlice = 4 * LANES;
 const uint kQuads = COLUMNS / kSlice;
 const uvec2 SLICES = WIDTH / kSlice;

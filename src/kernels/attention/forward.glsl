@@ -22,7 +22,6 @@ float combined(bool adds, float a, float b) { return adds ? a + b : max(a, b); }
 
 #if HAS_SUBGROUPS && LANES <= SUBGROUP_SIZE
 void combine_row(bool adds, uint r, inout float values[kRows]) {
-  if (r >= kRows) return;
   values[r] = combined(adds, values[r], subgroupShuffleXor(values[r], 1));
   values[r] = combined(adds, values[r], subgroupShuffleXor(values[r], 2));
   if (LANES > 4) values[r] = combined(adds, values[r], subgroupShuffleXor(values[r], 4));
@@ -31,9 +30,7 @@ void combine_row(bool adds, uint r, inout float values[kRows]) {
 
 // Gives the lanes of each row their sum or their greatest.
 void combine_lanes(bool adds, inout float values[kRows]) {
-#define COMBINE(r) combine_row(adds, r, values)
-  FOUR(COMBINE, 0);
-  if (kRows > 4) FOUR(COMBINE, 4);
+  REPEAT(r, THREAD_ROWS, combine_row(adds, r, values));
 }
 #else
 shared float lane_values[ROWS][LANES];

@@ -6,9 +6,8 @@
 // the two sides are fetched in turn rather than TOGETHER.
 #include "kernels/attention/fragments.glsl"
 
-const uint kSubgroups = THREADS / SUBGROUP_SIZE;
-const uint kBlocks = ROWS * GROUPS / kSubgroups / M;  // down the rows of one subgroup
-const uint kRows = kBlocks * kLines;
+const uint kRows = THREAD_ROWS;
+const uint kBlocks = kRows / kLines;  // down the rows of one subgroup
 const uint kQuads = COLUMNS / GROUPS / kBlock;
 const uint kWidest = max(HEAD, VALUE);
 
@@ -223,16 +222,6 @@ void settle(int side, uint i) {
   EACH (line, kLines) settled[side][b * kLines + line][d] = block[line];
 }
 
-void settle_totals(int side) {
-#if QUADS
-#define SETTLE(i) settle(side, i)
-  const uint count = kBlocks * WIDTH[side] / kBlock;
-  FOUR(SETTLE, 0);
-  if (count > 4) FOUR(SETTLE, 4);
-  if (count > 8) FOUR(SETTLE, 8), FOUR(SETTLE, 12);
-#else
-  EACH (i, kBlocks * kWidest / kBlock) settle(side, i);
-#endif
-}
+void settle_totals(int side) { REPEAT(i, TOTAL_BLOCKS, settle(side, i)); }
 
 uint total_dim(uint i) { return i * kBlock + 4 * total_lane; }

@@ -80,23 +80,26 @@ AttentionPlanner::AttentionPlanner(Launches& launches, const Attention& attentio
       tiling_(choose_attention(sizes_, launches.capabilities)) {}
 
 AttentionSizes AttentionPlanner::find_sizes(Pass pass) const {
-  AttentionSizes sizes{
-      .batch = query_.extent(0),
-      .rows = query_.extent(1),
-      .columns = value_.extent(1),
-      .head = query_.extent(2),
-      .value = value_.extent(2),
-      .dtype = query_.dtype(),
-      .pass = pass,
-      .mask_bytes = attention_.mask ? size_of(attention_.mask->values[0].dtype()) : 0,
-      .is_causal = attention_.options.causal,
-      .is_cached = attention_.position != nullptr,
-      .is_decoding = attention_.new_key != nullptr,
-      .has_dropout = attention_.seed != nullptr};
+  AttentionSizes sizes{.batch = query_.extent(0),
+                       .rows = query_.extent(1),
+                       .columns = value_.extent(1),
+                       .head = query_.extent(2),
+                       .value = value_.extent(2),
+                       .dtype = query_.dtype(),
+                       .pass = pass,
+                       .is_causal = attention_.options.causal,
+                       .is_cached = attention_.position != nullptr,
+                       .is_decoding = attention_.new_key != nullptr,
+                       .has_dropout = attention_.seed != nullptr};
   if (pass == Pass::KeyGradients) {
     std::swap(sizes.rows, sizes.columns);
   } else if (sizes.is_causal && attention_.position == nullptr && !mask_) {
     sizes.columns = std::min(sizes.columns, sizes.rows / group());
+  }
+  if (mask_) {
+    const bool is_packed =
+        pass != Pass::KeyGradients && !sizes.may_grow() && sizes.columns % kQuad == 0;
+    sizes.mask_bytes = size_of(is_packed ? attention_.mask->values[0].dtype() : DType::Float32);
   }
   return sizes;
 }
@@ -167,6 +170,7 @@ void AttentionPlanner::add_tile(Shader& shader) const {
 void AttentionPlanner::add_products(Shader& shader) const {
   shader.define("HEAD", tiling_.head);
   shader.define("GROUPS", tiling_.groups);
+  shader.define("THREAD_ROWS", tiling_.rows * tiling_.groups * tiling_.lanes / tiling_.threads);
   shader.define("RAGGED", sizes_.may_grow() || sizes_.columns % tiling_.columns != 0);
   shader.define("MATRICES", tiling_.kernel == Kernel::Matrices);
   if (tiling_.kernel == Kernel::Floats) return shader.define("DOWN_COLUMNS", tiling_.down_columns);
@@ -174,6 +178,8 @@ void AttentionPlanner::add_products(Shader& shader) const {
   shader.define("N", tiling_.matrix.n);
   shader.define("K", tiling_.matrix.k);
   shader.define("QUADS", launches_.capabilities.quad_matrices);
+  shader.define("TOTAL_BLOCKS",
+                tiling_.row_blocks * std::max(tiling_.head, tiling_.value) / kAttentionBlock);
   shader.define("SHARED_DIMS", tiling_.shared_dims);
   shader.define("TOGETHER", tiling_.together);
   shader.define("BUFFERS", tiling_.buffers);
@@ -187,7 +193,13 @@ void AttentionPlanner::launch_tiles(Shader& shader) const {
   if (mask_) mask_->add_to(shader, "mask", sizes_.may_grow() ? 1 : kQuad);
   add_softmax(shader);
   add_tile(shader);
-  if (tiling_.kernel != Kernel::Vector) add_products(shader);
+  if (tiling_.kernel == Kernel::Vector) {
+    shader.define(
+        "SCORE_QUADS",
+        ceil_div(tiling_.rows * tiling_.columns * tiling_.lanes / tiling_.threads, kQuad));
+  } else {
+    add_products(shader);
+  }
   const std::int64_t scores = sizes_.batch * sizes_.rows * sizes_.columns;
   const std::int64_t products = sizes_.pass == Pass::Forward ? 1 : 2;
   shader.launch(slabs() * ceil_div(sizes_.rows, tiling_.rows),

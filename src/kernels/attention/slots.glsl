@@ -56,11 +56,9 @@ void add_slot(inout Running running, uint bit) {
 
 void combine_team(inout Running running) {
   float top = running.top;
-#define TAKE_TOP(bit) take_top(top, bit)
-  FOUR(TAKE_TOP, 0), TAKE_TOP(4);
+  REPEAT(bit, 5, take_top(top, bit));
   raise_top(running, top);
-#define ADD_SLOT(bit) add_slot(running, bit)
-  FOUR(ADD_SLOT, 0), ADD_SLOT(4);
+  REPEAT(bit, 5, add_slot(running, bit));
 }
 #else
 void combine_team(inout Running running) {}
@@ -86,7 +84,6 @@ Running combine_teams(uint r) {
 
 // Leaves a row's softmaxes for combine_teams(), after a barrier.
 void post(uint r, Running running) {
-  if (r >= ROWS) return;
   combine_team(running);
   if (slot % kTeamSlots != 0) return;
   if (own_dim == 0) team_shares[r][slot / kTeamSlots] = vec2(running.top, running.sum);

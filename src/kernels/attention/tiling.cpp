@@ -126,8 +126,7 @@ AttentionTiling float_tiling(const AttentionSizes& sizes, const gpu::Capabilitie
   return float_tiling(sizes, device, 1, 32, kLanes);
 }
 
-// As in fragments.glsl.
-constexpr int kBlock = 16;
+constexpr int kBlock = kAttentionBlock;
 constexpr int kBlockLanes = 4;
 
 // The largest shape that tiles a block, whose rows the lanes of a subgroup can divide.
@@ -167,6 +166,7 @@ AttentionTiling matrix_tiling(const AttentionSizes& sizes, const gpu::Capabiliti
                          .head = padded(sizes.head, kBlock),
                          .value = padded(sizes.value, kBlock),
                          .matrix = matrix,
+                         .row_blocks = blocks.rows,
                          .groups = blocks.column_groups,
                          .shared_dims = blocks.shared_dims,
                          .together = blocks.together,
@@ -201,6 +201,9 @@ int registers(const AttentionSizes& sizes, const AttentionTiling& tiling) {
 std::optional<AttentionTiling> fitted(const AttentionSizes& sizes, const gpu::Capabilities& device,
                                       const gpu::MatrixShape& matrix, Blocks blocks) {
   constexpr int kMostRegisters = 196;
+  constexpr int kMostBlocks = 16;  // across a subgroup's rows, for REPEAT
+  if (blocks.rows * ceil_div(std::max(sizes.head, sizes.value), kBlock) > kMostBlocks)
+    return std::nullopt;
   for (; blocks.shared_dims <= padded(std::min(sizes.head, sizes.value), kBlock);
        blocks.shared_dims += kBlock) {
     const AttentionTiling tiling = matrix_tiling(sizes, device, matrix, blocks);

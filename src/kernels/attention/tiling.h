@@ -11,6 +11,9 @@ namespace pumice::kernels {
 // The largest head, of keys or of values, whose results fit in a workgroup's registers.
 inline constexpr std::int64_t kLargestHead = 512;
 
+// The columns of a block in fragments.glsl.
+inline constexpr int kAttentionBlock = 16;
+
 // What a launch computes. Its rows are keys for KeyGradients, and otherwise queries.
 enum class AttentionPass : std::uint8_t { Forward, QueryGradients, KeyGradients };
 
@@ -23,7 +26,7 @@ struct AttentionSizes {
   std::int64_t value;
   DType dtype;
   AttentionPass pass = AttentionPass::Forward;
-  int mask_bytes = 0;  // of an element, if there is a mask
+  int mask_bytes = 0;  // of a register that each element of a mask takes
   bool is_causal = false;
   bool is_cached = false;    // only the GPU knows how many of the columns count
   bool is_decoding = false;  // one new token for each sequence of a cache
@@ -51,6 +54,7 @@ struct AttentionTiling {
   int down_columns = 0;  // as in floats.glsl
 
   gpu::MatrixShape matrix{};  // as in matrices.glsl, like the rest
+  int row_blocks = 1;
   int groups = 1;
   int shared_dims = 0;
   bool together = true;

@@ -16,20 +16,15 @@ void add_lane(inout vec4 quad, uint bit) {
 }
 
 void sum_quad(uint first, inout float products[kScores]) {
-  if (first >= kScores) return;
   vec4 quad;
   EACH (i, 4) quad[i] = products[min(first + i, kScores - 1)];
-#define ADD_LANE(bit) add_lane(quad, bit)
-  FOUR(ADD_LANE, 0);
-  if (LANES > 16) FOUR(ADD_LANE, 4);
+  REPEAT(bit, 7, add_lane(quad, bit));
   EACH (i, 4)
     if (first + i < kScores) products[first + i] = quad[i];
 }
 
 void sum_over_lanes(inout float products[kScores]) {
-#define SUM_QUAD(i) sum_quad(4 * (i), products)
-  FOUR(SUM_QUAD, 0);
-  if (kScores > 16) FOUR(SUM_QUAD, 4);
+  REPEAT(i, SCORE_QUADS, sum_quad(4 * i, products));
 }
 #else
 shared float lane_products[kScores][THREADS + 1];
@@ -131,8 +126,7 @@ void take_step(Tile tile, uint first) {
 }
 
 void write_results(Tile tile) {
-#define POST(r) post(r, running[min(r, ROWS - 1)])
-  FOUR(POST, 0);
+  REPEAT(r, ROWS, post(r, running[r]));
   barrier();
   for (uint r = slot / kTeamSlots; r < min(ROWS, rows - tile.row); r += kTeams) {
     const Running all = combine_teams(r);
@@ -174,10 +168,8 @@ void merge_if_last(Tile tile) {
 
 void kernel(uint workgroup) {
   const Tile tile = find_tile(workgroup);
-  EACH (r, ROWS) {
-    queries[r] = query_chunk(tile.batch, min(tile.row + r, rows - 1), own_dim);
-    running[r] = no_scores();
-  }
+  REPEAT(r, ROWS, queries[r] = query_chunk(tile.batch, min(tile.row + r, rows - 1), own_dim));
+  EACH (r, ROWS) running[r] = no_scores();
 #ifdef new_key_WIDTH
   own_key = new_key_chunk(tile.batch, 0, own_dim);
   own_value = new_value_chunk(tile.batch, 0, own_dim);
