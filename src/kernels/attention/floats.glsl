@@ -18,6 +18,13 @@ const uint kAcrossPitch = LANES + 1;
 shared vec4 left[ROWS][max(LANES, COLUMNS / 4) + 1];  // a slice of the own rows, or the scores
 shared vec4 right[max(COLUMNS * kAcrossPitch, kDownLoads* THREADS)];
 
+// Small tiles serve small problems, where short code matters more.
+#if THREAD_ROWS >= 4
+#define UNROLL_IF_LARGE [[unroll]]
+#else
+#define UNROLL_IF_LARGE
+#endif
+
 const float kGrowth = 1;
 
 uint slot = thread / LANES;
@@ -100,7 +107,7 @@ void multiply_across(int side, Tile tile, uint first, out Scores scores) {
     } else {
       fetch_down(DOWN[HEADS] ? HEADS : VALUES, tile, first);
     }
-    [[unroll]] for (uint quad = 0; quad < LANES; ++quad) {
+    UNROLL_IF_LARGE for (uint quad = 0; quad < LANES; ++quad) {
       vec4 owns[kRows];
       EACH (r, kRows) owns[r] = left[own_row(r)][quad];
       EACH (c, 4 * kQuads) {
@@ -127,7 +134,7 @@ void multiply_down(int side, Tile tile, uint first, Scores scores) {
     } else {
       fetch_across(HEADS, tile, first + COLUMNS, 0);
     }
-    [[unroll]] for (uint quad = 0; quad < DOWN_COLUMNS / 4; ++quad) {
+    UNROLL_IF_LARGE for (uint quad = 0; quad < DOWN_COLUMNS / 4; ++quad) {
       vec4 weights[kRows];
       EACH (r, kRows) weights[r] = left[own_row(r)][column / 4 + quad];
       EACH (i, 4)
