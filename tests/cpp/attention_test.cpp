@@ -7,6 +7,7 @@ namespace pumice::kernels {
 namespace {
 
 using Kernel = AttentionTiling::Kernel;
+using Pass = AttentionPass;
 
 constexpr DType kHalf = DType::Float16;
 
@@ -20,7 +21,11 @@ gpu::Capabilities with_matrices(int subgroup_size, int shared_bytes, gpu::Matrix
           .cores = 100};
 }
 
-gpu::Capabilities desktop() { return with_matrices(32, 48 << 10, {16, 16, 16, kHalf}); }
+gpu::Capabilities desktop() {
+  gpu::Capabilities device = with_matrices(32, 48 << 10, {16, 16, 16, kHalf});
+  device.quad_matrices = true;
+  return device;
+}
 
 std::vector<gpu::Capabilities> devices() {
   return {{},
@@ -39,14 +44,17 @@ void expect_fits(const AttentionSizes& sizes, const gpu::Capabilities& device) {
   EXPECT_LE(tiling.shared_bytes, device.shared_bytes);
   EXPECT_GE(tiling.head, sizes.head);
   EXPECT_GE(tiling.value, sizes.value);
+  EXPECT_TRUE(sizes.pass == Pass::Forward || (tiling.splits == 1 && tiling.groups == 1));
 }
 
 TEST(AttentionTiling, FitsEveryDevice) {
   for (const gpu::Capabilities& device : devices()) {
     for (const std::int64_t rows : {1, 3, 8, 100, 5000}) {
       for (const std::int64_t head : Ints{1, 31, 64, 80, 128, 256, kLargestHead}) {
-        expect_fits({6, rows, 3000, head, head, kHalf}, device);
-        expect_fits({6, rows, 3000, head, 40, DType::Float32}, device);
+        for (const Pass pass : {Pass::Forward, Pass::QueryGradients, Pass::KeyGradients}) {
+          expect_fits({6, rows, 3000, head, head, kHalf, pass}, device);
+          expect_fits({6, rows, 3000, head, 40, DType::Float32, pass}, device);
+        }
       }
     }
   }

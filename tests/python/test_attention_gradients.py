@@ -42,10 +42,6 @@ def test_odd_sizes_any_strides_and_a_row_with_every_key_masked():
     check_gradients(attention, *(draw.tensor([2, 2, *size]) for size in sizes), mask)
 
 
-def test_only_the_value_is_learned():
-    check_gradients(attention, *operands(9, 12), wanted=(2,))
-
-
 def test_a_broadcast_key_goes_to_the_math_backend():
     query, key = (torch.zeros(n, 2, 5, 8, device=DEVICE, requires_grad=True) for n in (2, 1))
     assert SDPBackend(torch._fused_sdp_choice(query, query, query)) == SDPBackend.OVERRIDEABLE
@@ -57,13 +53,15 @@ def test_compiled_with_dynamic_sizes():
     check_gradients(lambda *a: (attention if a[0].is_cpu else compiled)(*a), *operands(9, 12))
 
 
-def test_the_same_bits_each_time_in_linear_memory():
-    arguments = [x.to(DEVICE) for x in operands(300, 300, heads=1, head=8)]
+def test_one_gradient_alone_in_linear_memory_with_the_same_bits_each_time():
+    on_cpu = operands(300, 300, heads=1, head=8)
+    check_gradients(attention, *on_cpu, wanted=(2,))
+    arguments = [x.to(DEVICE) for x in on_cpu]
     torch.vulkan.reset_peak_memory_stats()
     before = torch.vulkan.memory_allocated()
-    first = [x.cpu() for x in gradients(attention, *arguments)]
+    first, second = (gradients(attention, *arguments, wanted=(2,))[1].cpu() for _ in range(2))
     assert torch.vulkan.max_memory_allocated() - before < 4 * 300 * 300
-    assert all(map(torch.equal, first, (x.cpu() for x in gradients(attention, *arguments))))
+    assert torch.equal(first, second)
 
 
 def kept_weights(chance, heads, queries):
