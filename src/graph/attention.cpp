@@ -15,22 +15,22 @@ using Pass = kernels::AttentionPass;
 
 // What a kernel may read. It takes those that it has in this order.
 enum Role : std::uint8_t {
-  kQuery,
-  kKey,
-  kValue,
-  kMask,
-  kSeed,
-  kPosition,
-  kPadding,
-  kNewKey,
-  kNewValue,
-  kCounts,
-  kGradient,
-  kLogsumexp,
-  kOverlap,
-  kRoles
+  QueryRole,
+  KeyRole,
+  ValueRole,
+  MaskRole,
+  SeedRole,
+  PositionRole,
+  PaddingRole,
+  NewKeyRole,
+  NewValueRole,
+  CountsRole,
+  GradientRole,
+  LogsumexpRole,
+  OverlapRole,
+  RoleCount
 };
-using Operands = std::array<std::optional<Value>, kRoles>;
+using Operands = std::array<std::optional<Value>, RoleCount>;
 
 class AttentionKernel final : public Primitive {
  public:
@@ -48,27 +48,27 @@ class AttentionKernel final : public Primitive {
   }
 
   // Keys and values are read again for each tile of queries, but a cache is in memory anyway.
-  bool fuses_inputs() const override { return has_[kPosition]; }
+  bool fuses_inputs() const override { return has_[PositionRole]; }
 
   bool sums_head(std::size_t input) const {
-    const std::size_t new_key = std::count(has_.begin(), has_.begin() + kNewKey, true);
-    return has_[kNewKey] && (input == kQuery || input == new_key);
+    const std::size_t new_key = std::count(has_.begin(), has_.begin() + NewKeyRole, true);
+    return has_[NewKeyRole] && (input == QueryRole || input == new_key);
   }
 
   void plan(kernels::Launches& launches, std::span<const Body> inputs,
             std::span<const Body> outputs) const override {
-    std::array<const Body*, kRoles> x{};
-    for (std::size_t role = 0, next = 0; role < kRoles; ++role) {
+    std::array<const Body*, RoleCount> x{};
+    for (std::size_t role = 0, next = 0; role < RoleCount; ++role) {
       if (has_[role]) x[role] = &inputs[next++];
     }
-    const kernels::Attention attention{*x[kQuery], *x[kKey],     *x[kValue],   options_,
-                                       x[kMask],   x[kSeed],     x[kPosition], x[kPadding],
-                                       x[kNewKey], x[kNewValue], x[kCounts]};
+    const kernels::Attention attention{
+        *x[QueryRole],   *x[KeyRole],    *x[ValueRole], options_,        x[MaskRole],  x[SeedRole],
+        x[PositionRole], x[PaddingRole], x[NewKeyRole], x[NewValueRole], x[CountsRole]};
     if (pass_ == Pass::Forward) {
-      const bool has_logsumexp = outputs.size() > 1 && !has_[kNewKey];
+      const bool has_logsumexp = outputs.size() > 1 && !has_[NewKeyRole];
       return plan_attention(launches, attention, outputs[0], has_logsumexp ? &outputs[1] : nullptr);
     }
-    const kernels::AttentionGradient gradient{*x[kGradient], *x[kLogsumexp], *x[kOverlap]};
+    const kernels::AttentionGradient gradient{*x[GradientRole], *x[LogsumexpRole], *x[OverlapRole]};
     pass_ == Pass::QueryGradients
         ? plan_query_gradient(launches, attention, gradient, outputs[0])
         : plan_key_gradients(launches, attention, gradient, outputs[0], outputs[1]);
@@ -77,7 +77,7 @@ class AttentionKernel final : public Primitive {
  private:
   Pass pass_;
   AttentionOptions options_;
-  std::array<bool, kRoles> has_{};
+  std::array<bool, RoleCount> has_{};
 };
 
 Operands operands_of(const Attention& attention) {
@@ -91,8 +91,8 @@ Operands operands_of(const Attention& attention) {
 
 Operands operands_of(const Attention& attention, const CachePlace& place) {
   Operands operands = operands_of(attention);
-  operands[kPosition] = place.position;
-  operands[kPadding] = place.padding;
+  operands[PositionRole] = place.position;
+  operands[PaddingRole] = place.padding;
   return operands;
 }
 
@@ -142,10 +142,10 @@ Attended attend(const Attention& attention, const Dims& order) {
 AttentionGradients attention_gradients(const Attention& attention, const Attended& attended,
                                        const Value& gradient) {
   Operands operands = operands_of(attention);
-  operands[kGradient] = gradient.strides().back() == 1 ? gradient : contiguous(gradient);
-  operands[kLogsumexp] = attended.logsumexp;
-  operands[kOverlap] = reduce(Reduction::Sum, widen(gradient) * widen(attended.result),
-                              {gradient.rank() - 1}, false);
+  operands[GradientRole] = gradient.strides().back() == 1 ? gradient : contiguous(gradient);
+  operands[LogsumexpRole] = attended.logsumexp;
+  operands[OverlapRole] = reduce(Reduction::Sum, widen(gradient) * widen(attended.result),
+                                 {gradient.rank() - 1}, false);
   const Value key = apply(Pass::KeyGradients, attention, operands, gradient_layout(attention.key));
   const Value value = extra_output(key, key.dtype(), gradient_layout(attention.value));
   return {apply(Pass::QueryGradients, attention, operands, gradient_layout(attention.query)), key,
@@ -161,21 +161,21 @@ Decoded decode(const Attention& attention, const CachePlace& place, const Value&
                const Value& value) {
   Operands operands = operands_of(attention, place);
   // The kernel writes versions of the caches that nothing else reads.
-  operands[kKey] = version_after(attention.key, {key, place.position});
-  operands[kValue] = version_after(attention.value, {value, place.position});
-  operands[kNewKey] = key;
-  operands[kNewValue] = value;
+  operands[KeyRole] = version_after(attention.key, {key, place.position});
+  operands[ValueRole] = version_after(attention.value, {value, place.position});
+  operands[NewKeyRole] = key;
+  operands[NewValueRole] = value;
   // An assembly stays in memory, and all the layers of a model share it.
   const Layout rows = Layout::contiguous({attention.query.numel() / attention.query.size(-1)});
-  operands[kCounts] =
+  operands[CountsRole] =
       assemble(DType::Int32, rows, {full(key.graph(), {}, 0, DType::Int32)}, {rows});
 
   const Value result = apply(Pass::Forward, attention, operands,
                              result_layout(attention, all_dims(attention.query.rank())));
   // This holds nothing. It stands for the kernel's writes, and keeps the kernel in its place.
   const Value writes = extra_output(result, DType::Float32, Layout::contiguous({1}));
-  return {result, version_after(*operands[kKey], {writes}),
-          version_after(*operands[kValue], {writes})};
+  return {result, version_after(*operands[KeyRole], {writes}),
+          version_after(*operands[ValueRole], {writes})};
 }
 
 bool sums_head(const Node& node, std::size_t input) {
