@@ -43,7 +43,9 @@ void sum_over_lanes(inout float products[kScores]) {
 }
 #endif
 
+#ifdef new_key_WIDTH
 #include "kernels/attention/summed.glsl"
+#endif
 
 #if defined(SUMS_QUERY) && SUMS_QUERY
 SUMMED_LOADER(query_chunk, q)
