@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import pumice
 from models import DECODER, NO_END, SIZES, build
 from oracle import DEVICE, counted
+from pumice import _generator_session
 
 CONTEXT = 64
 # Weights this large make each token depend on those before it.
@@ -24,7 +25,11 @@ CONFIGS = {
     "llama": lambda: hf.LlamaConfig(**TEXT),
     "qwen": lambda: hf.Qwen3Config(**TEXT, **MIXED, use_sliding_window=True, sliding_window=6),
     "gemma": lambda: hf.Gemma2Config(
-        **TEXT, **MIXED, sliding_window=6, attn_logit_softcapping=0.5, tie_word_embeddings=False
+        **TEXT,
+        **{**MIXED, "layer_types": ["sliding_attention"] * 2},
+        sliding_window=6,
+        attn_logit_softcapping=0.5,
+        tie_word_embeddings=False,
     ),
     "phi": lambda: hf.Phi3Config(
         **TEXT,
@@ -33,6 +38,12 @@ CONFIGS = {
         original_max_position_embeddings=CONTEXT,
     ),
 }
+
+
+@pytest.fixture
+def _small_chunks(monkeypatch):
+    """Products of so few rows take a software driver a tenth of the time to compile."""
+    monkeypatch.setattr(_generator_session, "_CHUNKS", (4,))
 
 
 @functools.cache
@@ -64,11 +75,14 @@ def assert_generates_alike(models, tokens, cache=None, **options):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_greedy_tokens_up_to_a_full_context(name):
+def test_greedy_tokens_up_to_a_full_context(name, request):
+    if name != "llama":
+        request.getfixturevalue("_small_chunks")
     assert_generates_alike(pair(name), prompt(3))
     assert_generates_alike(pair(name), prompt(CONTEXT - 8))
 
 
+@pytest.mark.usefixtures("_small_chunks")
 def test_a_real_model():
     name = "distilbert/distilgpt2"
     tokens = hf.AutoTokenizer.from_pretrained(name)("The volcano is", return_tensors="pt")
@@ -86,6 +100,12 @@ def test_a_new_length_plans_and_compiles_nothing():
         assert counted("plans", generate) == 0
 
 
+def test_chunks_cover_a_prompt_with_little_padding():
+    for count in range(1, 1200):
+        padding = sum(_generator_session.chunks_for(count, (32, 128, 512))) - count
+        assert 0 <= padding < min(256, max(32, count))
+
+
 def test_the_model_is_left_as_it_was():
     _, generator = pair("phi")
     generator.generate(prompt(3), max_new_tokens=1)
@@ -93,6 +113,7 @@ def test_the_model_is_left_as_it_was():
     assert generator.model.model.rotary_emb.rope_type == "longrope"
 
 
+@pytest.mark.usefixtures("_small_chunks")
 def test_follows_changed_and_replaced_weights():
     for model in (pair("gpt2")[0], pair("gpt2")[1].model):
         model.transformer.h[0].mlp.c_fc.weight.data.neg_()
