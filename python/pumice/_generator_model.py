@@ -71,9 +71,7 @@ def last_logits(
     finally:
         _current.reset(token)
     if not 0 < cache.updates <= cache.attentions:
-        raise NotImplementedError(
-            f"{type(model).__name__} does not attend through Transformers' AttentionInterface"
-        )
+        raise NotImplementedError("it does not attend through Transformers' AttentionInterface")
     logits: torch.Tensor = result.logits[:, -1]
     return logits
 
@@ -88,7 +86,14 @@ def cache_sizes(model: Any) -> tuple[list[tuple[int, int, torch.dtype]], int]:
 
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
         tokens = torch.zeros(1, 1, dtype=torch.int64, device=model.device)
-        return found, last_logits(model, tokens, tokens[0], tokens[0], note).shape[1]
+        try:
+            logits = last_logits(model, tokens, tokens[0], tokens[0], note)
+        except (AttributeError, RuntimeError, TypeError) as error:
+            name = type(model).__name__
+            raise NotImplementedError(
+                f"Generator cannot run {name}, though its own generate may: {error}"
+            ) from error
+    return found, logits.shape[1]
 
 
 @dataclasses.dataclass
