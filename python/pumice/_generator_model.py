@@ -78,7 +78,7 @@ def last_logits(
 
 def cache_sizes(model: Any) -> tuple[list[tuple[int, int, torch.dtype]], int]:
     """The heads, head size and dtype of each layer's keys and values, and the number of logits."""
-    found = []
+    found: list[tuple[int, int, torch.dtype]] = []
 
     def note(query: Any, key: Any, value: Any, *_options: Any) -> Any:
         found.extend((x.shape[1], x.shape[3], x.dtype) for x in (key, value))

@@ -113,7 +113,7 @@ def _weights_of(program: ExportedProgram) -> list[torch.Tensor]:
 
 def _with_sampling_inputs(program: ExportedProgram) -> torch.fx.Graph:
     """Tracing fixes the options of `pick_token`. As inputs, they let all plans share weights."""
-    graph = program.graph
+    graph: torch.fx.Graph = program.graph
     (pick,) = graph.find_nodes(op="call_function", target=torch.ops.pumice.pick_token.default)
     with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
         options = [graph.placeholder(field.name) for field in dataclasses.fields(Sampling)]
