@@ -17,25 +17,22 @@ CONTEXT = 64
 # Weights this large make each token depend on those before it.
 LIVELY = {"initializer_range": 0.2, **NO_END}
 TEXT = {**DECODER, **LIVELY}
-MIXED = {"head_dim": 32, "layer_types": ["sliding_attention", "full_attention"]}
+ONE_LAYER = {"num_hidden_layers": 1}
+SLIDING = {**TEXT, **ONE_LAYER, "sliding_window": 6}
+MIXED = {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 6}
 LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.5] * 16, "long_factor": [4.0] * 16}
 
 CONFIGS = {
-    "gpt2": lambda: hf.GPT2Config(vocab_size=211, n_positions=CONTEXT, **SIZES, **LIVELY),
+    "gpt2": lambda: hf.GPT2Config(
+        vocab_size=211, n_positions=CONTEXT, **SIZES | ONE_LAYER, **LIVELY
+    ),
     "llama": lambda: hf.LlamaConfig(**TEXT),
-    "qwen": lambda: hf.Qwen3Config(**TEXT, **MIXED, use_sliding_window=True, sliding_window=6),
+    "qwen": lambda: hf.Qwen3Config(**TEXT, **MIXED, head_dim=32, use_sliding_window=True),
     "gemma": lambda: hf.Gemma2Config(
-        **TEXT,
-        **{**MIXED, "layer_types": ["sliding_attention"] * 2},
-        sliding_window=6,
-        attn_logit_softcapping=0.5,
-        tie_word_embeddings=False,
+        **SLIDING, head_dim=32, attn_logit_softcapping=0.5, tie_word_embeddings=False
     ),
     "phi": lambda: hf.Phi3Config(
-        **TEXT,
-        sliding_window=6,
-        rope_parameters=LONG_ROPE,
-        original_max_position_embeddings=CONTEXT,
+        **SLIDING, rope_parameters=LONG_ROPE, original_max_position_embeddings=CONTEXT
     ),
 }
 
@@ -82,8 +79,8 @@ def test_greedy_tokens_up_to_a_full_context(name, request):
     assert_generates_alike(pair(name), prompt(CONTEXT - 8))
 
 
-@pytest.mark.usefixtures("_small_chunks")
-def test_a_real_model():
+def test_a_real_model(monkeypatch):
+    monkeypatch.setattr(_generator_session, "_CHUNKS", (1,))  # one plan, to halve the compiling
     name = "distilbert/distilgpt2"
     tokens = hf.AutoTokenizer.from_pretrained(name)("The volcano is", return_tensors="pt")
     model = hf.AutoModelForCausalLM.from_pretrained(name)
@@ -222,7 +219,7 @@ def test_refuses_attention_that_it_would_get_wrong():
 
 
 def test_a_file_holds_its_cache_and_one_copy_of_the_weights(tmp_path):
-    config = hf.LlamaConfig(**{**TEXT, "intermediate_size": 512, "vocab_size": 4000})
+    config = hf.LlamaConfig(**{**TEXT, **ONE_LAYER, "intermediate_size": 1024, "vocab_size": 4000})
     model = build(lambda: hf.LlamaForCausalLM(config))
     pumice.Generator(model, 24).export(tmp_path / "m.pt2")
     expected = model.generate(prompt(12, batch=1), max_new_tokens=4)
