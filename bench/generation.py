@@ -4,11 +4,13 @@ llama.cpp's columns need `llama-bench` on the path, and `pip install gguf`.
 """
 
 import argparse
+import collections
 import dataclasses
 import json
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -109,11 +111,25 @@ def checked_generator(case: Case) -> tuple[Any, Any]:
     return generator, prompt
 
 
-def with_pumice(case: Case) -> Speeds:
+def print_launches(generator: Any, prompt: Any) -> None:
+    """Timing a launch keeps the next from overlapping it, which adds a few microseconds to each."""
+    for size in (1, 512):
+        generator.generate(prompt[:, :512], max_new_tokens=1)
+        times = collections.defaultdict(list)
+        for kernel, ops, size_bytes, microseconds in generator._session.profile(size):
+            times[f"{kernel}, {size_bytes:,} bytes: {' '.join(ops)}"].append(microseconds)
+        print(f"A step of {size}:", file=sys.stderr)
+        for launch, each in times.items():
+            print(f"{len(each):4} x {statistics.mean(each):6.1f} us  {launch}", file=sys.stderr)
+
+
+def with_pumice(case: Case, profiles: bool) -> Speeds:
     from timing import warm_up
 
     generator, prompt = checked_generator(case)
     warm_up("vulkan")
+    if profiles:
+        print_launches(generator, prompt)
     return speeds(generator.generate, prompt)
 
 
@@ -183,11 +199,12 @@ def with_llama_cpp(case: Case) -> Speeds:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--profile", action="store_true", help="also time each launch")
     options = parser.parse_args()
     print("Tokens a second.\n\n| Case | Prompt | llama.cpp | Decode | llama.cpp |")
     print("|" + " --- |" * 5)
     for name in options.cases:
-        ours = [f"{speed:,.0f}" for speed in with_pumice(CASES[name])]
+        ours = [f"{speed:,.0f}" for speed in with_pumice(CASES[name], options.profile)]
         theirs = ["", ""]
         if shutil.which("llama-bench"):
             theirs = [f"{speed:,.0f}" for speed in with_llama_cpp(CASES[name])]

@@ -17,8 +17,6 @@ Tokens = NDArray[np.int64]
 
 # A prompt is padded on the left to a sum of these, so that no length needs a plan of its own.
 _CHUNKS = (32, 128, 512)
-# Attention needs a second dispatch for a long cache, so early tokens are shown only its start.
-_SHORT_CACHE = 1024
 
 
 def chunks_for(count: int, sizes: tuple[int, ...]) -> list[int]:
@@ -42,9 +40,7 @@ class Session:
         self._mailboxes = [_torch.Mailbox(step.model.device.index, 8 * batch) for _ in range(2)]
         self._sampling: Sampling | None = None
         self._earliest: dict[int, int] = {}
-        # The inputs that follow the tokens: with whole caches, and with their starts.
-        self._whole: tuple[Any, ...] = ()
-        self._short: tuple[Any, ...] = ()
+        self._inputs: tuple[Any, ...] = ()  # those that follow the tokens
         # What the cache holds: each row's tokens and padding, after `_offset` slots of our own.
         self._rows: list[list[int]] = []
         self._padding: list[int] = []
@@ -59,12 +55,10 @@ class Session:
         if sampling == self._sampling:
             return
         self._sampling = None
-        head, tail = (state.counters, state.history, state.earliest), dataclasses.astuple(sampling)
-        self._whole = (*head, *state.caches, *tail)
-        self._short = (*head, *(cache[:, :, :_SHORT_CACHE] for cache in state.caches), *tail)
-        self._program.prepare(*self._weights, self._new_tokens(1), *self._short)
+        options = dataclasses.astuple(sampling)
+        self._inputs = (state.counters, state.history, state.earliest, *state.caches, *options)
         for size in (1, *self._sizes):
-            self._program.prepare(*self._weights, self._new_tokens(size), *self._whole)
+            self._program.prepare(*self._weights, self._new_tokens(size), *self._inputs)
         self._sampling = sampling
 
     def generate(
@@ -76,11 +70,10 @@ class Session:
         self._rows = []
         *chunks, last = self._start(prompt, padding, seed, kept)
         for chunk in chunks:
-            self._program(*self._weights, chunk, *self._whole)
-        tokens, logits = self._program.post(self._mailboxes[0], *self._weights, last, *self._whole)
+            self._program(*self._weights, chunk, *self._inputs)
+        tokens, logits = self._post(0, last)
         for i in range(1, count):
-            mailbox, inputs = self._mailboxes[i % 2], self._inputs_after(len(rows[0]))
-            tokens, next_logits = self._program.post(mailbox, *self._weights, tokens, *inputs)
+            tokens, next_logits = self._post(i, tokens)
             picked = self._collect(i - 1)
             for row, token in zip(rows, picked, strict=True):
                 row.append(token)
@@ -93,12 +86,11 @@ class Session:
 
     def profile(self, size: int) -> list[tuple[str, list[str], int, float]]:
         """Runs a further step, and gives each launch's kernel, ops, bytes and microseconds."""
-        inputs = self._inputs_after(len(self._rows[0])) if size == 1 else self._whole
         self._rows = []
-        return self._program.profile(*self._weights, self._new_tokens(size).zero_(), *inputs)
+        return self._program.profile(*self._weights, self._new_tokens(size).zero_(), *self._inputs)
 
-    def _inputs_after(self, length: int) -> tuple[Any, ...]:
-        return self._short if self._offset + length < _SHORT_CACHE else self._whole
+    def _post(self, step: int, tokens: torch.Tensor) -> list[Any]:
+        return self._program.post(self._mailboxes[step % 2], *self._weights, tokens, *self._inputs)
 
     def _new_tokens(self, count: int) -> torch.Tensor:
         return self._state.history.new_empty(self.batch, count)

@@ -49,8 +49,7 @@ class Step(torch.nn.Module):
             zeros(batch, slots, dtype=torch.int64),
             zeros(self.vocabulary, dtype=torch.int32),
             [
-                # With slots outermost, the start of a cache has no gaps, and is updated in place.
-                zeros(slots, batch, heads, head, dtype=dtype).permute(1, 2, 0, 3)
+                zeros(batch, heads, slots, head, dtype=dtype)
                 for heads, head, dtype in self.cache_sizes
             ],
         )
