@@ -91,6 +91,8 @@ std::optional<Overload> match(const ops::Operator& op, const c10::FunctionSchema
     return fits ? std::optional(result) : std::nullopt;
   }
   if (schema.name() != functional.name()) {
+    // The target must be the operator's first argument, which polygamma's is not.
+    if (result.sources[0].index != 0) return std::nullopt;
     result.form = Form::InPlace;
     result.targets = {0};
     return result;

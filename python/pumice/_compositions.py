@@ -36,6 +36,8 @@ def register() -> None:
     _serve("_efficientzerotensor", torch.zeros)
     _serve("tril_indices", _triangle_indices(torch.tril))
     _serve("triu_indices", _triangle_indices(torch.triu))
+    _serve("rrelu_with_noise", _rrelu)
+    _library.impl("rrelu_with_noise_", lambda x, *rest: x.copy_(_rrelu(x, *rest)))
     _serve("multi_margin_loss_backward", _multi_margin_backward)
     _serve("multilabel_margin_loss_backward", _multilabel_margin_backward)
     for overload in ("", ".Tensor"):
@@ -76,6 +78,19 @@ def _triangle_indices(triangle: Callable[[Tensor, int], Tensor]) -> Callable[...
         return found.to(options.get("dtype") or torch.int64).contiguous()
 
     return indices
+
+
+def _rrelu(
+    x: Tensor,
+    slopes: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: torch.Generator | None = None,
+) -> Tensor:
+    if not training:
+        return torch.nn.functional.leaky_relu(x, (lower + upper) / 2)
+    return x * slopes.uniform_(lower, upper, generator=generator).masked_fill_(x > 0, 1)
 
 
 def _per_class(grad: Tensor, scores: Tensor, reduction: int) -> Tensor:

@@ -39,7 +39,8 @@ Values native_dropout(const Value& input, double p, std::optional<bool> train) {
 }
 
 Value native_dropout_backward(const Value& gradient, const Value& kept, const Value& scale) {
-  check_floating(gradient);
+  check(is_floating(gradient.dtype()), Fault::Unsupported, "it has no kernel for {}",
+        gradient.dtype());
   return cast(masked(gradient, kept, scale), gradient.dtype());
 }
 

@@ -55,6 +55,10 @@ def test_zeta_and_polygamma():
     assert_accurate(lambda x: special.polygamma(2, x), q[len(EDGES) :], floor=30)
 
 
+def test_polygamma_in_place_takes_its_tensor_first():
+    check(torch.Tensor.polygamma_, torch.rand(9) + 0.5, 2)
+
+
 def test_incomplete_gamma_functions():
     a = 10 ** (8 * torch.rand(4000) - 2)
     x = (a + 3 * a.sqrt() * torch.randn(4000)).abs()
