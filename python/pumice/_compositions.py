@@ -20,6 +20,8 @@ _library = torch.library.Library("aten", "IMPL", "PrivateUse1")
 # By name, since many decompositions call the very operator that they stand for.
 _DECOMPOSED = (
     "_addmm_activation",
+    "_batch_norm_with_update",
+    "batch_norm_backward",
     "multi_margin_loss",
     "multilabel_margin_loss_forward",
     "mvlgamma",
