@@ -22,8 +22,6 @@ _DECOMPOSED = (
     "_addmm_activation",
     "_batch_norm_with_update",
     "batch_norm_backward",
-    "multi_margin_loss",
-    "multilabel_margin_loss_forward",
     "mvlgamma",
     "narrow_copy",
 )
@@ -40,6 +38,8 @@ def register() -> None:
     _serve("triu_indices", _triangle_indices(torch.triu))
     _serve("rrelu_with_noise", _rrelu)
     _library.impl("rrelu_with_noise_", lambda x, *rest: x.copy_(_rrelu(x, *rest)))
+    _serve("multi_margin_loss", _multi_margin)
+    _serve("multilabel_margin_loss_forward", _multilabel_margin)
     _serve("multi_margin_loss_backward", _multi_margin_backward)
     _serve("multilabel_margin_loss_backward", _multilabel_margin_backward)
     for overload in ("", ".Tensor"):
@@ -93,6 +93,18 @@ def _rrelu(
     if not training:
         return torch.nn.functional.leaky_relu(x, (lower + upper) / 2)
     return x * slopes.uniform_(lower, upper, generator=generator).masked_fill_(x > 0, 1)
+
+
+# PyTorch's decompositions of these two give a lone sample's loss a dim that the CPU's lacks.
+def _multi_margin(scores: Tensor, target: Tensor, *rest: Any) -> Tensor:
+    loss: Tensor = decomposition_table[_aten.multi_margin_loss.default](scores, target, *rest)
+    return loss.reshape(()) if target.dim() == 0 else loss
+
+
+def _multilabel_margin(scores: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    decomposition = decomposition_table[_aten.multilabel_margin_loss_forward.default]
+    loss, is_target = decomposition(scores, target, reduction)
+    return loss.reshape(()) if scores.dim() <= 1 else loss, is_target
 
 
 def _per_class(grad: Tensor, scores: Tensor, reduction: int) -> Tensor:

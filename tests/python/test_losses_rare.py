@@ -32,6 +32,11 @@ def test_binary_cross_entropy_needs_probabilities():
     check_raises(F.binary_cross_entropy, torch.tensor([0.5, 1.5]), torch.ones(2), reduction="none")
 
 
+def test_margin_losses_of_a_lone_sample_have_no_dims():
+    check(F.multi_margin_loss, torch.randn(3), torch.tensor(1), reduction="none")
+    check(F.multilabel_margin_loss, torch.randn(3), torch.tensor([2, -1, 0]), reduction="none")
+
+
 def test_ctc_loss():
     """Among the targets are a repeated label, an empty one, and one too long for its input."""
     log_probs = torch.randn(9, 4, 5).log_softmax(2)
