@@ -80,7 +80,7 @@ def training(forward: Case) -> Case:
 
 def _size(draw: random.Random, least: int, most: int) -> int:
     """Each power of two is as likely as any other."""
-    return round(least * (most / least) ** draw.random())
+    return round(least * math.pow(most / least, draw.random()))
 
 
 def random_cases(seed: int) -> Iterator[Case]:
