@@ -62,7 +62,13 @@ const Pipeline& Pipelines::get(std::uint64_t key, const std::function<ShaderSour
   lock.unlock();
 
   const std::scoped_lock building(pipeline.building_);
-  if (!pipeline.handle_) pipeline.handle_ = build(source());
+  if (pipeline.handle_) return pipeline;
+  ShaderSource shader = source();
+  if (context_.traits.software) {
+    shader.text.insert(shader.text.find('\n', shader.text.find("#version")),
+                       "\n#define IS_SOFTWARE");
+  }
+  pipeline.handle_ = build(shader);
   return pipeline;
 }
 

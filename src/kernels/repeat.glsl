@@ -1,7 +1,13 @@
 // REPEAT(i, count, statement) is a loop that the preprocessor unrolls, for a literal count up
 // to 16. NVIDIA's compiler ignores [[unroll]] in a large shader, or around a barrier or a shuffle,
 // and then moves every array that the counter indexes from registers to memory.
+#ifdef IS_SOFTWARE
+// A driver for the CPU would take longer over the copies than over running them.
+#define REPEAT(i, count, statement) \
+  [[dont_unroll]] for (int i = 0; i < count; ++i) { statement; }
+#else
 #define REPEAT(i, count, statement) REPEAT_PASTED(i, count, statement)
+#endif
 #define REPEAT_PASTED(i, count, statement) REPEAT_##count(i, statement)
 #define REPEAT_AT(i, value, statement) \
   {                                    \
