@@ -32,7 +32,7 @@ Term written_view(const Instruction& wrapped, std::string_view parameter,
   const auto* number = std::get_if<Scalar>(&index.held);
   check(number != nullptr && 0 <= number->to_int() && number->to_int() < std::ssize(clones),
         "{} has no base for {}", wrapped.op, parameter);
-  const Term base{clones[number->to_int()]};
+  Term base{clones[number->to_int()]};
   if (note("slice_dim") != Term{}) {
     parts.push_back(
         {"slice.Tensor", {base, note("slice_dim"), note("slice_start"), note("slice_end")}});
@@ -57,6 +57,7 @@ std::vector<Instruction> unwrap(const Instruction& wrapped, const ops::Schema& s
         "{} must return each of its bases", wrapped.op);
   const std::span<const Ref> clones = std::span(wrapped.results).last(bases->size());
   std::vector<Instruction> parts;
+  parts.reserve(clones.size() + 1);
   for (std::size_t i = 0; i < clones.size(); ++i) {
     parts.push_back({.op = "runtime::fork", .positional = {(*bases)[i]}, .results = {clones[i]}});
   }
