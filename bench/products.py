@@ -72,7 +72,7 @@ def convolution(
 
 def _size(draw: random.Random, least: int, most: int, multiple: int = 1) -> int:
     """Each power of two is as likely as any other."""
-    return math.ceil(least * (most / least) ** draw.random() / multiple) * multiple
+    return math.ceil(least * math.pow(most / least, draw.random()) / multiple) * multiple
 
 
 def _random_matmul(draw: random.Random, dtype: str) -> tuple[Case, int]:
