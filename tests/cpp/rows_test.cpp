@@ -100,7 +100,7 @@ TEST(Rows, ThreadsFollowMemory) {
 TEST(Rows, MisalignedWordsTakeVectorsOnlyToAlignLongStores) {
   EXPECT_EQ(Rows(kServer, {4096, 128}, 1).sum().tiling().width, 4);
   EXPECT_EQ(Rows(kServer, {4096, 9001}, 1).sum().tiling().width, 1);
-  EXPECT_EQ(Rows(kServer, {4096, 9001}, 1).softmax().tiling().fit, Tiling::Fit::Peeled);
+  EXPECT_TRUE(Rows(kServer, {4096, 9001}, 1).softmax().tiling().peeled);
 }
 
 TEST(Rows, ShortRowsShareASubgroup) {

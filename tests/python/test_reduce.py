@@ -95,7 +95,6 @@ def test_mean_under_each_tiling(shape, dim):
 MISALIGNED = {
     "short rows": ((17_001, 129), 1, torch.int8),
     "split rows": ((3, 730_001), 1, torch.float16),
-    "middle dim": ((570, 30, 129), 1, torch.float16),
 }
 
 

@@ -45,15 +45,6 @@ void define_folds(Shader& shader, const Program& program) {
   shader.define("WRITE_PASSES(X)", calls_up_to(program.passes()));
 }
 
-void define_fit(Shader& shader, const Tiling& tiling) {
-  shader.define("EDGE_STEPS", tiling.edge_steps);
-  shader.define("OVERLAPS", tiling.fit == Tiling::Fit::Overlapped);
-  if (tiling.fit == Tiling::Fit::Peeled) shader.size("edge_count", tiling.edges);
-  if (tiling.fit != Tiling::Fit::Overlapped) return;
-  shader.size("run_length", tiling.run);
-  shader.divisor("run_vectors", ceil_div(tiling.run, tiling.width));
-}
-
 void launch(Launches& launches, const Program& program, const Tiling& tiling) {
   const Body elements = program.elements();
   Body rows = program.body;
@@ -64,13 +55,13 @@ void launch(Launches& launches, const Program& program, const Tiling& tiling) {
 
   Shader shader(launches, "kernels/rows/rows.glsl", tiling.threads);
   std::vector accessors{tiling.accessor("elements")};
-  if (tiling.fit == Tiling::Fit::Peeled) accessors.push_back({"edge"});
+  if (tiling.peeled) accessors.push_back({"edge"});
   shader.accessors(elements, {tiling.rows, tiling.columns}, std::move(accessors));
-  shader.accessors(rows, {tiling.rows, rows.dims_of({kPart})}, {tiling.accessor("rows", true)});
-  define_fit(shader, tiling);
+  shader.accessors(rows, {tiling.rows, rows.dims_of({kPart})}, {{"rows", 0, tiling.row_width()}});
   define_folds(shader, program);
   shader.define("STEPS", tiling.steps);
   shader.define("WHOLE_STEPS", tiling.whole_steps);
+  shader.define("EDGE_STEPS", tiling.edge_steps);
   shader.define("REPEATS", tiling.repeats);
   shader.define("WRITE_REPEATS(X)", calls_up_to(tiling.repeats));
   shader.define("HELD", tiling.held);
@@ -78,6 +69,7 @@ void launch(Launches& launches, const Program& program, const Tiling& tiling) {
   shader.define("STORES_ROWS", !rows.stores.empty());
   shader.size("row_count", rows.extent(tiling.rows));
   shader.size("column_count", columns);
+  if (tiling.peeled) shader.size("edge_count", tiling.edges);
   shader.size("team_bits", std::countr_zero<unsigned>(tiling.team));
   shader.size("spacing", tiling.spacing);
   shader.size("parts", tiling.parts);

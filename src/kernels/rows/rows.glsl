@@ -129,16 +129,6 @@ void store(Round share) {
 }
 #endif
 
-// The first of the rows that a team takes together.
-uint first_row(uint vector) {
-#if OVERLAPS
-  const uint in_run = min(peel(vector, run_vectors) * rows_WIDTH, run_length - rows_WIDTH);
-  return vector * run_length + in_run;
-#else
-  return vector * rows_WIDTH;
-#endif
-}
-
 void kernel(uint workgroup) {
   const uint thread = gl_LocalInvocationIndex;
   part = workgroup;
@@ -146,7 +136,7 @@ void kernel(uint workgroup) {
   const uint team = (thread >> team_bits & -spacing) | (thread & (spacing - 1));
   member = thread >> findLSB(spacing) & ((1u << team_bits) - 1);
   EACH_REPEAT {
-    row[repeat] = first_row((tile * REPEATS + repeat) * (THREADS >> team_bits) + team);
+    row[repeat] = ((tile * REPEATS + repeat) * (THREADS >> team_bits) + team) * rows_WIDTH;
     fetch_edges(repeat);
   }
 

@@ -80,13 +80,6 @@ Operand leading_operand(const Program& program, const std::vector<int>& streamed
   });
 }
 
-bool reads_what_it_stores(const Body& body) {
-  return std::ranges::any_of(body.operands, [&](const Operand& operand) {
-    const auto is_stored = [&](const Store& store) { return store.target.id == operand.id; };
-    return operand.kind == Operand::Kind::Memory && std::ranges::any_of(body.stores, is_stored);
-  });
-}
-
 // How far a step along a dim leads. A dim that leads nowhere is best walked last.
 std::int64_t distance(const Body& body, const Operand& operand, std::int64_t dim) {
   const bool moves = body.sizes[dim] > 1 && operand.strides[dim] != 0;
@@ -125,15 +118,10 @@ class Tiler {
   bool is_starved() const { return tiling_.tiles < capabilities_.cores && !tiling_.held; }
 
  private:
-  using Fit = Tiling::Fit;
-
   Axes axes() const { return {tiling_.rows, tiling_.columns}; }
   int vector_axis() const { return tiling_.across ? 0 : 1; }
   std::int64_t run_vectors() const { return ceil_div(tiling_.run, tiling_.width); }
-  std::int64_t row_vectors() const {
-    const std::int64_t rows = body_.extent(tiling_.rows);
-    return tiling_.across ? rows / tiling_.run * run_vectors() : rows;
-  }
+  std::int64_t row_vectors() const { return body_.extent(tiling_.rows) / tiling_.row_width(); }
   std::int64_t column_vectors() const {
     return (body_.extent(tiling_.columns) - tiling_.edges) / tiling_.column_width();
   }
@@ -161,19 +149,9 @@ class Tiler {
     };
     t.width = widest;
     if (is_exact(widest)) return;
-    if (is_large() && t.run >= kLeastRunVectors * widest && (t.across ? overlap() : peel())) return;
+    if (is_large() && t.run >= kLeastRunVectors * widest && !t.across && peel()) return;
     if (!baked_ && (!is_large() || size >= 4)) t.width = 1;
     while (t.width > 1 && !is_exact(t.width)) t.width /= 2;
-  }
-
-  // Elements of a word or more load quickly one at a time, and wide stores need alignment.
-  bool overlap() {
-    Tiling t = tiling_;
-    t.fit = Fit::Overlapped;
-    const bool gains = spread(body_, leader_, axes(), t.accessor({})) == Spread::Shifted &&
-                       program_.element_stores().empty();
-    if (gains && !reads_what_it_stores(body_)) tiling_ = t;
-    return tiling_.fit == t.fit;
   }
 
   // Every row has as many vectors as the worst aligned one, and its edges take the rest.
@@ -185,7 +163,7 @@ class Tiler {
              operand.lookups.empty();
     });
     if (leader == streamed_.end() || t.run != body_.extent(t.columns)) return false;
-    t.fit = Fit::Peeled;
+    t.peeled = true;
     t.leader = *leader;
     t.edges = t.width - 1 + (t.run + 1) % t.width;
     const auto is_packed = [&](const Operand& operand) {
@@ -197,7 +175,7 @@ class Tiler {
         std::ranges::all_of(stores, is_packed, &Store::target)) {
       tiling_ = t;
     }
-    return tiling_.fit == t.fit;
+    return tiling_.peeled;
   }
 
   int registers_for(const Operand& operand) const {
@@ -338,10 +316,8 @@ class Tiler {
 
 }  // namespace
 
-Accessor Tiling::accessor(std::string_view name, bool of_rows) const {
-  if (of_rows && !across) return {name};
-  return {name, across ? 0 : 1, width, fit == Fit::Exact ? 0 : run,
-          fit == Fit::Peeled ? std::optional(leader) : std::nullopt};
+Accessor Tiling::accessor(std::string_view name) const {
+  return peeled ? Accessor{name, 1, width, run, leader} : Accessor{name, across ? 0 : 1, width};
 }
 
 Tiling choose_tiling(const Program& program, const Launches& launches) {

@@ -13,20 +13,13 @@ namespace pumice::kernels::rows {
 // A team of threads shares each row. In one round, a thread loads `steps` vectors from each of
 // `repeats` rows.
 struct Tiling {
-  // How vectors fit the runs of memory.
-  enum class Fit : std::uint8_t {
-    Exact,       // runs are whole, aligned vectors
-    Overlapped,  // across the rows: a run's last vector moves back to end where the run does
-    Peeled,      // along a row: its aligned middle is vectors, and its edges single elements
-  };
-
   // The dims of each axis, in the order of memory.
   Dims rows;
   Dims columns;
 
   // These are compiled into the shader, so each has few values.
   bool across = false;  // whether memory, and so a vector, runs across the rows
-  Fit fit = Fit::Exact;
+  bool peeled = false;  // whether only the aligned middle of each row is vectors
   int width = 1;
   int leader = 0;  // the operand whose alignment peels a row
   int steps = 1;
@@ -46,8 +39,8 @@ struct Tiling {
 
   int row_width() const { return across ? width : 1; }
   int column_width() const { return across ? 1 : width; }
-  // Over the axes {rows, columns}, or with `of_rows` over {rows, parts}.
-  Accessor accessor(std::string_view name, bool of_rows = false) const;
+  // Over the axes {rows, columns}.
+  Accessor accessor(std::string_view name) const;
 };
 
 Tiling choose_tiling(const Program& program, const Launches& launches);
