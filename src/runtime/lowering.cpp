@@ -105,6 +105,22 @@ void Lowering::lower(const Statement& statement) {
         results.size(), statement.results.size());
   for (std::size_t i = 0; const Ref ref : statement.results) {
     bindings_[ref.id] = bind_result(statement, results[i++]);
+    if (script_.last_use[ref.id] == std::ssize(script_.statements)) arrange_early(ref);
+  }
+}
+
+// Adds the copy that `output` will ask for. At the end of the graph it would draw the kernel that
+// it fuses with there too, and keep that kernel's inputs alive until then.
+void Lowering::arrange_early(Ref ref) {
+  const auto* view = std::get_if<View>(&bindings_[ref.id]);
+  const auto wanted = std::ranges::find(script_.outputs, Term{ref}, &Program::Output::term);
+  if (view == nullptr || wanted == script_.outputs.end() || wanted->keeps_strides || !graph_.passes().dead_code) return;
+  const Value value{view->storage->version, view->layout};
+  const Dims order = wanted->order.value_or(all_dims(value.rank()));
+  if (wanted->takes_any_order) {
+    if (!value.layout.is_dense()) copy(value);
+  } else if (std::ranges::is_permutation(order, all_dims(value.rank()))) {
+    arranged(value, order);
   }
 }
 

@@ -59,6 +59,7 @@ class Lowering {
   std::vector<Target> targets_of(const Statement& statement);
   static void write(std::vector<Target>& targets, const graph::Value& view,
                     const graph::Value& value);
+  void arrange_early(Ref ref);
   Outcome::View new_output(const graph::Value& value);
 
   const Script& script_;
