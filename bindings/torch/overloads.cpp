@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 namespace pumice::aten {
@@ -19,10 +20,13 @@ bool is_tensor_option(const std::string& name) {
   return name == "dtype" || name == "layout" || name == "device" || name == "pin_memory";
 }
 
-// Composites that compute something for their gradient alone, such as a pooling's indices.
+// Composites that do extra work only for their gradient's sake, such as finding a pooling's
+// indices.
 bool replaces_composite(const c10::FunctionSchema& schema) {
-  return schema.name() == "aten::max_pool1d" || schema.name() == "aten::max_pool2d" ||
-         schema.name() == "aten::max_pool3d";
+  constexpr std::array<std::string_view, 5> kNames{"aten::max_pool1d", "aten::max_pool2d",
+                                                   "aten::max_pool3d", "aten::mish_backward",
+                                                   "aten::silu_backward"};
+  return std::ranges::count(kNames, schema.name()) > 0;
 }
 
 // Some overloads are better left to PyTorch: a composite would lose its gradient, and a factory has

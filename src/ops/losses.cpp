@@ -41,6 +41,10 @@ Value class_weights(const Value& scores, const Value& weight) {
   return widen(reshape(weight, sizes));
 }
 
+Expr at_class(const Expr& column, const Expr& label, const Expr& value) {
+  return where(column == label, value, 0);
+}
+
 // A class for each sample. Its values have the scores' dims, with a size of 1 for the classes.
 class Labels {
  public:
@@ -85,10 +89,7 @@ class Labels {
 
   // Puts each sample's value at its class, among zeros.
   Value spread(const Value& x) const {
-    const auto placed = [](const Expr& column, const Expr& label, const Expr& value) {
-      return where(column == label, value, 0);
-    };
-    return map(placed, coordinate(x.graph(), scores_.sizes(), dim_), classes_, x);
+    return map(at_class, coordinate(x.graph(), scores_.sizes(), dim_), classes_, x);
   }
 
   // A mean is over the weights of the samples that count.
@@ -192,6 +193,28 @@ Value reduced_loss(const Value& losses, LossReduction reduction, DType dtype) {
   if (reduction == LossReduction::None) return cast(losses, dtype);
   const Value sum = total(widen(losses));
   return cast(reduction == LossReduction::Mean ? sum / losses.numel() : sum, dtype);
+}
+
+std::optional<Value> sums_of_nll_gradient(const Value& grad, std::int64_t dim) {
+  const Node& node = *grad.node;
+  const auto* spread = node.as<Map>();
+  if (spread == nullptr || grad.layout != node.layout || grad.numel() == 0 ||
+      grad.dtype() != DType::Float32)
+    return std::nullopt;
+  const Expr wanted = at_class(Expr::argument(0, DType::Int64), Expr::argument(1, DType::Int64),
+                               Expr::argument(2, grad.dtype()));
+  const Values& inputs = node.inputs;
+  if (spread->expr.hash() != wanted.hash() || !inputs[0].node->as<Iota>() ||
+      inputs[0].layout.offset != 0 || inputs[0].strides()[dim] != 1 ||
+      inputs[0].node->layout.numel() != grad.size(dim) || inputs[1].strides()[dim] != 0 ||
+      inputs[2].strides()[dim] != 0) {
+    return std::nullopt;
+  }
+  const auto if_in_range = [](const Expr& label, const Expr& classes, const Expr& value) {
+    return where((label >= 0) & (label < classes), value, 0);
+  };
+  return map(if_in_range, narrow(inputs[1], dim, 0, 1),
+             grad.graph().number(grad.size(dim), DType::Int64), narrow(inputs[2], dim, 0, 1));
 }
 
 Value loss_gradient(const Value& grad, LossReduction reduction, std::int64_t count) {

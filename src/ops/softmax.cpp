@@ -1,5 +1,6 @@
 // Softmax and its relatives. Each subtracts the row's maximum, so that no exponential overflows.
 #include "ops/elementwise.h"
+#include "ops/losses.h"
 #include "ops/reductions.h"
 
 namespace pumice::ops {
@@ -95,7 +96,9 @@ Value softmax_backward(const Value& grad, const Value& output, std::int64_t dim,
 Value log_softmax_backward(const Value& grad, const Value& output, std::int64_t dim, DType dtype) {
   const Dims dims = gradient_dims(grad, output, dim);
   const auto slope = [](const Expr& g, const Expr& y, const Expr& sum) { return g - exp(y) * sum; };
-  const Value total = reduce(Reduction::Sum, widen(grad), dims, true);
+  const std::optional<Value> known =
+      dims.empty() ? std::nullopt : sums_of_nll_gradient(grad, dims[0]);
+  const Value total = known ? *known : reduce(Reduction::Sum, widen(grad), dims, true);
   return contiguous(cast(map(slope, widen(grad), widen(output), total), dtype));
 }
 
