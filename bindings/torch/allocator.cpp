@@ -21,6 +21,18 @@ struct Allocation : boost::intrusive::list_base_hook<> {
   int device;
 };
 
+// `sign` is -1 for an allocation that is about to be freed.
+void tell_profiler(const Allocation& allocation, int sign) {
+  if (!c10::memoryProfilingEnabled()) return;
+  const gpu::Buffer& buffer = *allocation.buffer;
+  const gpu::MemoryStats memory = open_device(allocation.device).memory_stats();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the host never follows it
+  c10::reportMemoryUsageToProfiler(reinterpret_cast<void*>(buffer.address),
+                                   sign * static_cast<std::int64_t>(buffer.size),
+                                   memory.allocated - (sign < 0 ? buffer.size : 0), memory.reserved,
+                                   torch_device(allocation.device));
+}
+
 using DeviceSet = std::bitset<std::numeric_limits<c10::DeviceIndex>::max() + 1>;
 
 class DeviceAllocator final : public c10::DeviceAllocator {
@@ -39,6 +51,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
   c10::DataPtr adopt(int index, gpu::BufferPtr buffer) {
     if (!buffer) return {nullptr, torch_device(index)};
     auto* allocation = new Allocation{{}, std::move(buffer), index};
+    tell_profiler(*allocation, 1);
     const std::scoped_lock lock(mutex_);
     live_.push_back(*allocation);
     used_[index] = true;
@@ -114,6 +127,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
  private:
   static void free(void* context) {
     const std::unique_ptr<Allocation> allocation(static_cast<Allocation*>(context));
+    tell_profiler(*allocation, -1);
     DeviceAllocator& self = get();
     const std::scoped_lock lock(self.mutex_);
     self.live_.erase(self.live_.iterator_to(*allocation));

@@ -28,6 +28,12 @@ class Arguments {
   }
   const std::string& op() const { return schema_.name(); }
 
+  // A tensor on the host may have a dim.
+  IValue rate() const {
+    const IValue& given = (*this)["lr"];
+    return given.isTensor() && given.toTensor().is_cpu() ? given.toTensor().item() : given;
+  }
+
   // None for 0, which saves the arithmetic.
   IValue unless_zero(std::string_view name) const {
     return (*this)[name].toDouble() != 0 ? (*this)[name] : IValue();
@@ -69,7 +75,7 @@ void adam(const Arguments& given) {
   run_step("adam",
            {given["self"], given["grads"], given["exp_avgs"], given["exp_avg_sqs"],
             given["amsgrad"].toBool() ? given["max_exp_avg_sqs"] : IValue(), given["state_steps"],
-            given["lr"], 1 - beta1, std::log(beta1), 1 - beta2, std::log(beta2),
+            given.rate(), 1 - beta1, std::log(beta1), 1 - beta2, std::log(beta2),
             given.unless_zero("weight_decay"), given["eps"], given.op() == "aten::_fused_adamw_",
             given["maximize"], given["grad_scale"], given["found_inf"]});
   bump_versions(given["self"]);
@@ -78,7 +84,7 @@ void adam(const Arguments& given) {
 void sgd(const Arguments& given) {
   const IValue& buffers = given["momentum_buffer_list"];
   run_step("sgd", {given["self"], given["grads"], buffers.toListRef().empty() ? IValue() : buffers,
-                   given.unless_zero("weight_decay"), given["momentum"], given["lr"],
+                   given.unless_zero("weight_decay"), given["momentum"], given.rate(),
                    1 - given["dampening"].toDouble(), given["nesterov"], given["maximize"],
                    given["is_first_step"], given["grad_scale"], given["found_inf"]});
   bump_versions(given["self"]);

@@ -46,10 +46,12 @@ class Update {
     return maximize ? map(std::negate(), g) : g;
   }
 
-  Value set(const Value& target, const Value& value) {
-    const Value rounded = cast(value, target.dtype());
-    writes_.emplace_back(
-        target, found_inf_ ? choose(number("found_inf", *found_inf_), target, rounded) : rounded);
+  // After an overflow the target keeps its value, or gets `otherwise` if it has none yet.
+  Value set(const Value& target, const Value& value, const OptionalValue& otherwise = {}) {
+    Value stored = cast(value, target.dtype());
+    if (found_inf_)
+      stored = choose(number("found_inf", *found_inf_), otherwise.value_or(target), stored);
+    writes_.emplace_back(target, stored);
     return value;
   }
 
@@ -118,7 +120,8 @@ Values sgd(const Value& parameter, const Value& grad, const OptionalValue& buffe
   if (buffer) {
     const Value old = update.read("its momentum", *buffer);
     const Value velocity =
-        update.set(*buffer, is_first_step ? g : old * setting(momentum) + g * setting(undamped));
+        is_first_step ? update.set(*buffer, g, parameter.graph().number(0, buffer->dtype()))
+                      : update.set(*buffer, old * setting(momentum) + g * setting(undamped));
     g = nesterov ? g + velocity * setting(momentum) : velocity;
   }
   update.set(parameter, x - g * setting(rate));

@@ -128,6 +128,23 @@ def test_a_parameter_that_gets_its_first_gradient_late():
     assert_same(train(DEVICE), train("cpu"))
 
 
+def test_a_step_follows_the_strides_of_each_tensor():
+    def step(x, grad):
+        parameter = x.permute(2, 0, 1)[1:]
+        parameter.grad = grad
+        torch.optim.AdamW([parameter], lr=torch.tensor([0.1])).step()
+
+    check(step, *tensors(0, [[3, 4, 5], [4, 3, 4]]))
+
+
+def test_an_overflow_on_the_first_step_leaves_no_momentum():
+    x, buffer = torch.ones(4, device=DEVICE), torch.full([4], torch.nan, device=DEVICE)
+    settings = {"weight_decay": 0, "momentum": 0.9, "lr": 0.1, "dampening": 0}
+    flags = {"nesterov": False, "maximize": False, "is_first_step": True}
+    torch._fused_sgd_([x], [x / 0], [buffer], **settings, **flags, found_inf=x[0].clone())
+    assert (x.tolist(), buffer.tolist()) == ([1] * 4, [0] * 4)
+
+
 def test_autograd_notices_a_step():
     (x,) = make_parameters(DEVICE, [[4]])
     loss = x.square().sum()
