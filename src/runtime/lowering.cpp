@@ -114,7 +114,9 @@ void Lowering::lower(const Statement& statement) {
 void Lowering::arrange_early(Ref ref) {
   const auto* view = std::get_if<View>(&bindings_[ref.id]);
   const auto wanted = std::ranges::find(script_.outputs, Term{ref}, &Program::Output::term);
-  if (view == nullptr || wanted == script_.outputs.end() || wanted->keeps_strides || !graph_.passes().dead_code) return;
+  if (view == nullptr || wanted == script_.outputs.end() || wanted->keeps_strides ||
+      !graph_.passes().dead_code)
+    return;
   const Value value{view->storage->version, view->layout};
   const Dims order = wanted->order.value_or(all_dims(value.rank()));
   if (wanted->takes_any_order) {

@@ -170,6 +170,10 @@ class Draw(random.Random):
         return self.strided(self.values(shape, dtype))
 
 
-def seeds(count):
-    """Runs a test once for each seed, with a `draw` argument."""
-    return pytest.mark.parametrize("draw", [Draw(seed) for seed in range(count)], ids=range(count))
+def seeds(count, slow=0):
+    """Runs a test once for each seed, with a `draw` argument, and for `slow` more if asked."""
+    draws = [
+        pytest.param(Draw(seed), id=str(seed), marks=[pytest.mark.slow] * (seed >= count))
+        for seed in range(count + slow)
+    ]
+    return pytest.mark.parametrize("draw", draws)

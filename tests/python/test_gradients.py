@@ -55,18 +55,28 @@ def test_activations(name):
     check_gradients(ACTIVATIONS[name], x, scale=4)
 
 
+def test_silu_has_a_second_derivative_and_a_first_in_one_launch():
+    def slope(x):
+        return torch.autograd.grad(F.silu(x).sum(), x, create_graph=True)[0]
+
+    x = Draw(0).values([8])
+    check_gradients(slope, x, scale=4)
+    x = x.to(DEVICE)
+    assert counted("dispatches", lambda: aten.silu_backward(x, x)) == 1
+
+
 def test_prelu():
     check_gradients(F.prelu, Draw(0).values([2, 3, 5]), Draw(1).values([3]), scale=4)
 
 
-@seeds(4)
+@seeds(2, slow=2)
 def test_softmax(draw):
     x = draw.tensor(draw.shape(most=2000), draw.choice(FLOATS))
     function = draw.choice([F.softmax, F.log_softmax])
     check_gradients(function, x, dim=draw.dim(x.shape), scale=8)
 
 
-@seeds(14)
+@seeds(2, slow=12)
 def test_convolution(draw):
     spatial, transposed = draw.randint(1, 3), draw.random() < 0.3
     groups, inputs, outputs = draw.choice([(1, 3, 8), (1, 16, 8), (2, 8, 5), (4, 1, 1), (3, 1, 2)])
@@ -104,7 +114,11 @@ NORMS = {
 
 
 @pytest.mark.parametrize("name", NORMS)
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize(
+    "layout",
+    [pytest.param(torch.contiguous_format, marks=pytest.mark.slow), torch.channels_last],
+    ids=str,
+)
 def test_norms(name, layout):
     """Channels-last inputs also take 16 bits and no parameters, and meet a row-major gradient."""
     is_plain = layout == torch.contiguous_format
@@ -131,7 +145,13 @@ def test_batch_norm_gives_all_three_gradients_in_one_launch():
     assert counted("dispatches", lambda: aten.native_batch_norm_backward(*arguments)) == 1
 
 
-@seeds(10)
+def test_overlapping_pools():
+    x = Draw(0).values([2, 4, 7, 6]).round().contiguous(memory_format=torch.channels_last)
+    check_gradients(F.max_pool2d, x, 3, 2, 1)
+    check_gradients(F.avg_pool2d, x, (3, 1), (2, 1), (1, 0), count_include_pad=False)
+
+
+@seeds(0, slow=10)
 def test_pooling(draw):
     spatial, kind = draw.choice([1, 2, 2, 3]), draw.choice(["max", "avg"])
     size = [draw.choice([1, 2, 3, 5]) for _ in range(spatial)]
@@ -148,6 +168,7 @@ def test_pooling(draw):
     check_gradients(getattr(F, f"{kind}_pool{spatial}d"), x, size, **options, strides=spatial == 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "shape", "sizes"),
     [
@@ -174,7 +195,7 @@ def test_mse_loss(reduction):
     check_gradients(F.mse_loss, *(Draw(i).tensor([5, 7]) for i in (0, 1)), reduction=reduction)
 
 
-@seeds(8)
+@seeds(2, slow=6)
 def test_cross_entropy(draw):
     samples, dtype = draw.choice([[], [9], [9], [3, 4], [2, 3, 4]]), draw.choice(FLOATS)
     scores = draw.tensor([*samples[:1], 6, *samples[1:]], dtype)
@@ -193,6 +214,7 @@ def test_an_ignored_sample_adds_nothing_even_if_it_is_not_finite():
     check_gradients(F.nll_loss, scores, torch.tensor([-100, -100]))
 
 
+@pytest.mark.slow
 def test_a_mean_over_more_samples_than_float16_can_count():
     scores = torch.full([70_000, 1], -1.0, dtype=torch.float16, device=DEVICE, requires_grad=True)
     loss = F.nll_loss(scores, torch.zeros(70_000, dtype=torch.int64, device=DEVICE))
