@@ -1,6 +1,7 @@
 """Files that ExecuTorch wrote, from tests/python/pte. `./dev executorch` tests many more."""
 
 import contextlib
+import os
 import random
 import shutil
 import struct
@@ -16,6 +17,12 @@ from recordings import Recording, replay_in_pumice
 
 FIXTURES = Path(__file__).parent / "pte"
 RUNNABLE = sorted(x.name for x in FIXTURES.iterdir() if not x.name.startswith("refused"))
+
+
+@pytest.fixture(autouse=True)
+def _no_baking(monkeypatch):
+    """Calls of other sizes then share their shaders, whose compiling is most of the time here."""
+    monkeypatch.setenv("PUMICE_DISABLE", f"{os.environ.get('PUMICE_DISABLE', '')},baking")
 
 
 def fixture(name):
