@@ -26,7 +26,7 @@ _DECOMPOSED = (
     "narrow_copy",
 )
 
-_MEAN = 1  # of a loss's `reduction`
+_NONE, _MEAN = 0, 1  # of a loss's `reduction`
 
 
 def register() -> None:
@@ -101,10 +101,24 @@ def _multi_margin(scores: Tensor, target: Tensor, *rest: Any) -> Tensor:
     return loss.reshape(()) if target.dim() == 0 else loss
 
 
+def _label_excess(rows: Tensor, target: Tensor, is_target: Tensor) -> tuple[Tensor, Tensor]:
+    """The listed targets, and the terms of their margins as [batch, targets, classes]."""
+    # The targets of a row end at the first negative one.
+    is_listed = (target.view_as(rows) < 0).cumsum(1) == 0
+    target = target.view_as(rows) * is_listed
+    excess = (1 - rows.gather(1, target)[:, :, None] + rows[:, None]).relu()
+    return target, excess.where(is_listed[:, :, None] & (is_target.view_as(rows) == 0)[:, None], 0)
+
+
 def _multilabel_margin(scores: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    # PyTorch's decomposition checks the arguments, but its loss counts targets past the end.
     decomposition = decomposition_table[_aten.multilabel_margin_loss_forward.default]
-    loss, is_target = decomposition(scores, target, reduction)
-    return loss.reshape(()) if scores.dim() <= 1 else loss, is_target
+    _, is_target = decomposition(scores, target, reduction)
+    rows = torch.atleast_2d(scores)
+    losses = _label_excess(rows, target, is_target)[1].sum((1, 2)) / rows.shape[1]
+    if reduction == _MEAN:
+        return losses.mean(), is_target
+    return losses if reduction == _NONE and scores.dim() > 1 else losses.sum(), is_target
 
 
 def _per_class(grad: Tensor, scores: Tensor, reduction: int) -> Tensor:
@@ -132,12 +146,8 @@ def _multilabel_margin_backward(
     grad: Tensor, scores: Tensor, target: Tensor, reduction: int, is_target: Tensor
 ) -> Tensor:
     rows = torch.atleast_2d(scores)
-    is_target = is_target.view_as(rows) != 0
-    # The targets of a row end at the first negative one.
-    is_listed = (target.view_as(rows) < 0).cumsum(1) == 0
-    target = target.view_as(rows) * is_listed
-    excess = 1 - rows.gather(1, target)[:, :, None] + rows[:, None]
-    counts = ((excess > 0) & is_listed[:, :, None] & ~is_target[:, None]).to(rows.dtype)
+    target, excess = _label_excess(rows, target, is_target)
+    counts = (excess > 0).to(rows.dtype)
     slopes: Tensor = counts.sum(1).scatter_add(1, target, -counts.sum(2))
     return (slopes * _per_class(grad, rows, reduction)).view_as(scores)
 

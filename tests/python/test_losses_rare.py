@@ -37,6 +37,12 @@ def test_margin_losses_of_a_lone_sample_have_no_dims():
     check(F.multilabel_margin_loss, torch.randn(3), torch.tensor([2, -1, 0]), reduction="none")
 
 
+def test_multilabel_targets_end_at_the_first_negative_one():
+    target = torch.tensor([[2, -1, 0, 1], [3, 1, -1, -1], [-1, 0, 1, 2]])
+    for reduction in ("none", "mean", "sum"):
+        check(F.multilabel_margin_loss, torch.randn(3, 4), target, reduction=reduction, scale=4)
+
+
 def test_ctc_loss():
     """Among the targets are a repeated label, an empty one, and one too long for its input."""
     log_probs = torch.randn(9, 4, 5).log_softmax(2)
