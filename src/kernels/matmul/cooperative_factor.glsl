@@ -14,13 +14,14 @@ uvec4 OWN(line_chunk)(uint line, uint k) {
 // A lane has two lines of each matrix, and a chunk of each line makes the two matrices of a run.
 uvec4 OWN(held)[SLOTS][RUNS][FRAGMENTS][2];
 
+void OWN(fetch_fragment)(int slot, int run, int i, uint k) {
+  const uint line = OWN(fragment_start)(i) + lane / 4;
+  k += run_start(run) + lane % 4 * VECTOR;
+  REPEAT(far, 2, OWN(held)[slot][run][i][far] = OWN(line_chunk)(line + 8 * far, k));
+}
+
 void OWN(fetch_step)(int slot, uint k) {
-  REPEAT(run, RUNS, REPEAT(i, FRAGMENTS, REPEAT(far, 2, {
-                             const uint line = OWN(fragment_start)(i) + 8 * far + lane / 4;
-                             OWN(held)
-                             [slot][run][i][far] =
-                                 OWN(line_chunk)(line, k + run_start(run) + lane % 4 * VECTOR);
-                           })));
+  REPEAT(run, RUNS, REPEAT(i, FRAGMENTS, OWN(fetch_fragment)(slot, run, i, k)));
 }
 
 void OWN(share_slab)(int slot, uint base) {}

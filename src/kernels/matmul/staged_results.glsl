@@ -15,12 +15,14 @@ uvec2 vector_start(uint round, uint i) {
   return corner + vector_in_round(i) + uvec2(round * ROUND_ROWS, 0);
 }
 
+void share_sums(int round, int i, int j) {
+  const uint line = slice * ROUND_ROWS + a_fragment_start(i);
+  coopMatStore(sums[round * ROUND_FRAGMENTS + i][j], memory,
+               line * RESULT_LINE + b_fragment_start(j) / 4, RESULT_LINE, BY_ROWS);
+}
+
 void share_round(int round) {
-  REPEAT(i, ROUND_FRAGMENTS, REPEAT(j, FRAGMENTS_N, {
-           const uint line = slice * ROUND_ROWS + a_fragment_start(i);
-           coopMatStore(sums[round * ROUND_FRAGMENTS + i][j], memory,
-                        line * RESULT_LINE + b_fragment_start(j) / 4, RESULT_LINE, BY_ROWS);
-         }));
+  REPEAT(i, ROUND_FRAGMENTS, REPEAT(j, FRAGMENTS_N, share_sums(round, i, j)));
 }
 
 // The group of four results that holds this one.
