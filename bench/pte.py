@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 import whole_models
+import zoo
 from timing import microseconds, warm_up
 
 MODELS = ["mobilenet_v2", "resnet18", "bert"]
@@ -35,20 +36,20 @@ def cases(folder: Path) -> Iterator[tuple[str, bool, Path]]:
             yield name, half, folder / f"{name}-{'fp16' if half else 'fp32'}.pte"
 
 
-def write(folder: Path, build: Build = whole_models.build) -> None:
-    from executorch import exir  # type: ignore[import-not-found]
-    from executorch.backends.vulkan import VulkanPartitioner  # type: ignore[import-not-found]
+def write(folder: Path, build: Build = zoo.build) -> None:
+    from executorch.backends.vulkan import VulkanPartitioner
+    from executorch.exir import to_edge_transform_and_lower
 
     for name, half, pte in cases(folder):
         if not pte.exists():
             model, x = build(name)
             partitioner = [VulkanPartitioner({"force_fp16": half})]
             program = torch.export.export(model, (x,))
-            edge = exir.to_edge_transform_and_lower(program, partitioner=partitioner)
+            edge = to_edge_transform_and_lower(program, partitioner=partitioner)
             pte.write_bytes(edge.to_executorch().buffer)
 
 
-def prepare(name: str, half: bool, pte: Path, build: Build = whole_models.build) -> Any:
+def prepare(name: str, half: bool, pte: Path, build: Build = zoo.build) -> Any:
     """Both models, warm, and their input."""
     import pumice
 
