@@ -75,10 +75,11 @@ void add_splits(const Problem& problem, Tiling tiling, int cores, std::vector<Ti
   }
 }
 
-// Single loads coalesce only when threads fetch together.
+// Single loads coalesce only when threads fetch together, and take registers that a direct factor
+// needs.
 bool fetches_well(const Problem& problem, const Tiling& tiling) {
-  return (!tiling.direct[0] || problem.fetches[0].is_packed()) &&
-         (!tiling.direct[1] || problem.fetches[1].is_packed());
+  return tiling.direct == std::array{false, false} ||
+         std::ranges::all_of(problem.fetches, &Fetch::is_packed);
 }
 
 }  // namespace
