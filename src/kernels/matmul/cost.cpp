@@ -9,6 +9,7 @@ namespace {
 // A core: latencies in clock cycles, and what it does in one cycle. Fitted to times on an H100.
 constexpr double kStagedLatency = 450;
 constexpr double kDirectLatency = 230;
+constexpr double kSingleLoadLatency = 40;
 constexpr double kLaunchLatency = 4000;
 constexpr double kLoadedBytes = 90;
 constexpr double kSingleLoads = 6;
@@ -37,6 +38,16 @@ std::int64_t resident_workgroups(const Problem& problem, const Tiling& tiling, i
   return std::max(1, kRegisters / std::min(bytes / 4 + 40 * threads, 256 * threads));
 }
 
+// How long a workgroup waits in a step.
+double step_latency(const Problem& problem, const Tiling& tiling, int threads) {
+  double latency = tiling.is_staged() && has_matrices(tiling) ? kStagedLatency : kDirectLatency;
+  for (int side = 0; side < 2; ++side) {
+    if (problem.fetches[side].is_packed()) continue;
+    latency += kSingleLoadLatency * tiling.outer(side) * tiling.k / threads;
+  }
+  return latency;
+}
+
 // How long a step of one workgroup keeps its core busy.
 double step_time(const Problem& problem, const Tiling& tiling) {
   double memory = 0;
@@ -58,16 +69,15 @@ double step_time(const Problem& problem, const Tiling& tiling) {
 
 double estimated_time(const Problem& problem, const Tiling& tiling,
                       const gpu::Capabilities& capabilities) {
+  const int threads = tiling.threads(capabilities);
   const std::int64_t per_core = ceil_div(tiling.tiles(problem) * tiling.parts, capabilities.cores);
-  const std::int64_t waves =
-      ceil_div(per_core, resident_workgroups(problem, tiling, tiling.threads(capabilities)));
+  const std::int64_t waves = ceil_div(per_core, resident_workgroups(problem, tiling, threads));
   std::int64_t steps = tiling.part_depth(problem.k) / tiling.k;
   if (has_matrices(tiling) && steps > 2) steps = round_up(steps, 2);
 
   const double sums = tiling.m * tiling.n * (tiling.slices > 1 ? tiling.slices : 0.5);
   const double busy = static_cast<double>(steps) * step_time(problem, tiling) + sums / kStoredSums;
-  const double waiting =
-      tiling.is_staged() && has_matrices(tiling) ? kStagedLatency : kDirectLatency;
+  const double waiting = step_latency(problem, tiling, threads);
   const double adding =
       kLaunchLatency + static_cast<double>(per_core) * tiling.m * tiling.n / kAddedSums;
   return static_cast<double>(per_core) * busy + static_cast<double>(waves * steps) * waiting +
