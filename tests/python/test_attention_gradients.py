@@ -48,6 +48,7 @@ def test_a_broadcast_key_goes_to_the_math_backend():
     assert SDPBackend(torch._fused_sdp_choice(query, key, query)) == SDPBackend.MATH
 
 
+@pytest.mark.slow
 def test_compiled_with_dynamic_sizes():
     compiled = torch.compile(lambda *a: attention(*a), dynamic=True, fullgraph=True)
     check_gradients(lambda *a: (attention if a[0].is_cpu else compiled)(*a), *operands(9, 12))

@@ -303,7 +303,9 @@ def test_modules_that_share_a_graph_keep_their_own_weights():
 
 
 @pytest.mark.usefixtures("allow_fallback")
-@pytest.mark.parametrize("kind", ["convolution", "transformer"])
+@pytest.mark.parametrize(
+    "kind", ["convolution", pytest.param("transformer", marks=pytest.mark.slow)]
+)
 def test_training(kind):
     on_cpu = small_net() if kind == "convolution" else nn.TransformerEncoderLayer(8, 2, 16, 0.0)
     on_device = copy.deepcopy(on_cpu).to(DEVICE)
