@@ -3,11 +3,7 @@
 #include "kernels/repeat.glsl"
 
 // A loop that holds a shuffle must be a REPEAT instead.
-#ifdef IS_SOFTWARE  // as in repeat.glsl
-#define EACH(i, count) [[dont_unroll]] for (uint i = 0; i < (count); ++i)
-#else
 #define EACH(i, count) [[unroll]] for (uint i = 0; i < (count); ++i)
-#endif
 
 // Defines a function that gives the bits of CHUNK elements of a row of `size`. A chunk that starts
 // past the end is some other chunk, since a branch or a select here would wait for the load.
