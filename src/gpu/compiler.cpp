@@ -111,6 +111,11 @@ std::uint64_t compilation_digest(const ShaderSource& source) {
   return hasher.digest();
 }
 
+void add_macro(ShaderSource& source, std::string_view name) {
+  const std::size_t line_end = source.text.find('\n', source.text.find("#version"));
+  source.text.insert(line_end, fmt::format("\n#define {}", name));
+}
+
 std::uint32_t workgroup_width(std::span<const std::uint32_t> spirv) {
   constexpr std::size_t kHeaderWords = 5;
   for (std::size_t at = kHeaderWords; at < spirv.size(); at += spirv[at] >> spv::WordCountShift) {

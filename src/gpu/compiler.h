@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "gpu/device.h"
@@ -17,5 +18,8 @@ std::uint64_t compilation_digest(const ShaderSource& source);
 
 // The shader's local_size_x.
 std::uint32_t workgroup_width(std::span<const std::uint32_t> spirv);
+
+// Defines an empty macro, just after the source's #version.
+void add_macro(ShaderSource& source, std::string_view name);
 
 }  // namespace pumice::gpu

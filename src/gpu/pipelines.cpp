@@ -64,10 +64,7 @@ const Pipeline& Pipelines::get(std::uint64_t key, const std::function<ShaderSour
   const std::scoped_lock building(pipeline.building_);
   if (pipeline.handle_) return pipeline;
   ShaderSource shader = source();
-  if (context_.traits.software) {
-    shader.text.insert(shader.text.find('\n', shader.text.find("#version")),
-                       "\n#define IS_SOFTWARE");
-  }
+  if (context_.traits.software) add_macro(shader, "IS_SOFTWARE");
   pipeline.handle_ = build(shader);
   return pipeline;
 }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/stats.h"
+#include "gpu/compiler.h"
 #include "graph/emit.h"
 #include "graph/schedule.h"
 #include "graph/tuning.h"
@@ -23,7 +24,7 @@ void prepare_for_merging(Launch& launch) {
   launch.key = (Hasher() << launch.key << "merged").digest();
   launch.source = [alone = std::move(launch.source)] {
     gpu::ShaderSource source = alone();
-    source.text.insert(source.text.find('\n'), "\n#define WORDS_IN_TABLE");
+    gpu::add_macro(source, "WORDS_IN_TABLE");
     return source;
   };
 }
