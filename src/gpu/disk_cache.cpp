@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/settings.h"
+#include "base/system.h"
 
 namespace pumice::gpu {
 namespace {
@@ -23,9 +24,8 @@ std::string checksum(std::uint64_t key, std::string_view bytes) {
 
 fs::path DiskCache::default_folder() {
   if (const fs::path chosen = setting("PUMICE_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (const fs::path caches = setting("XDG_CACHE_HOME"); !caches.empty()) return caches / "pumice";
-  const fs::path home = setting("HOME");
-  return home.empty() ? home : home / ".cache/pumice";
+  const fs::path caches = user_cache_folder();
+  return caches.empty() ? caches : caches / "pumice";
 }
 
 std::optional<std::string> DiskCache::load(std::uint64_t key) const {

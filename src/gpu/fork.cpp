@@ -1,8 +1,7 @@
 #include "gpu/fork.h"
 
-#include <pthread.h>
-
 #include "base/error.h"
+#include "base/system.h"
 
 namespace pumice::gpu {
 namespace {
@@ -12,7 +11,7 @@ bool forked = false;
 }  // namespace
 
 void watch_for_forks() {
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  call_after_fork([] { forked = true; });
 }
 
 bool is_forked() { return forked; }

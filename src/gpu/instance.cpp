@@ -15,7 +15,9 @@ namespace pumice::gpu {
 namespace {
 
 void load_vulkan() {
-  static const auto* const loader = new vk::detail::DynamicLoader;
+  // Never closed. The system's comes first, since it knows where that system keeps its drivers.
+  static auto* const loader = new vk::detail::DynamicLoader;
+  if (!loader->success()) *loader = vk::detail::DynamicLoader("libpumice-vulkan.so.1");
   check(loader->success(), Fault::Device,
         "the Vulkan loader is missing: install it (libvulkan1 or vulkan-loader) and a GPU driver");
   VULKAN_HPP_DEFAULT_DISPATCHER.init(*loader);
