@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/settings.h"
+#include "gpu/limits.h"
 
 namespace pumice::gpu {
 namespace {
@@ -32,6 +33,7 @@ Features::Features(vk::PhysicalDevice physical, std::uint32_t queue_family)
   find_subgroups();
   find_matrices();
   find_memory();
+  lower_limits(setting("PUMICE_LIMITS"), capabilities_, traits_);
 }
 
 vk::Device Features::create_device() const {
@@ -88,14 +90,10 @@ void Features::find_limits() {
   if (is_disabled("optional")) return;
 
   capabilities_.subgroup_size = properties<vk::PhysicalDeviceSubgroupProperties>().subgroupSize;
-  if (allowed("max_threads")) {
-    capabilities_.max_threads =
-        std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
-  }
-  if (allowed("shared_bytes")) capabilities_.shared_bytes = limits.maxComputeSharedMemorySize;
-  if (allowed("push_words")) {
-    capabilities_.push_words = std::min(limits.maxPushConstantsSize / 4, kMostPushWords);
-  }
+  capabilities_.max_threads =
+      std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
+  capabilities_.shared_bytes = limits.maxComputeSharedMemorySize;
+  capabilities_.push_words = std::min(limits.maxPushConstantsSize / 4, kMostPushWords);
 }
 
 void Features::find_types() {

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/stats.h"
 #include "gpu/compiler.h"
+#include "gpu/limits.h"
 
 namespace pumice::gpu {
 namespace {
@@ -77,10 +78,12 @@ bool Pipelines::has(std::uint64_t key) {
 vk::Pipeline Pipelines::build(const ShaderSource& source) const {
   const std::uint64_t key =
       (Hasher() << Binaries::kFormat << compilation_digest(source) << context_.traits.driver_digest
-                << context_.capabilities.subgroups << context_.capabilities.push_words)
+                << context_.capabilities.subgroups << context_.capabilities.subgroup_size
+                << context_.capabilities.push_words)
           .digest();
   const std::optional<std::string> stored = disk_.load(key);
   Binaries binaries = stored ? Binaries::unpack(*stored) : Binaries{compile(source)};
+  check_fits(source.name, binaries.spirv, context_.capabilities);
 
   const vk::Device device = context_.device;
   const Scoped<vk::PipelineCache> cache{

@@ -1,11 +1,13 @@
 """Enables the device, and makes a CPU fallback fail any test that has not asked for one."""
 
+import os
 import warnings
 
 import pytest
 import torch
 
 import pumice
+from profiles import PROFILES, profile_of
 
 pumice.enable()
 
@@ -13,14 +15,48 @@ pumice.enable()
 TESTED_ONCE = {
     *("c_api", "cli", "compile", "database", "distributed", "ecosystem", "export", "generator"),
     *("load", "load_files", "load_models", "models", "pte", "readme", "training", "tuning"),
+    *("errors", "selftest"),
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--profile", choices=PROFILES, help="test the operators as on this weak GPU")
+    parser.addoption(
+        "--share", type=int, metavar="SEED", help="run only the profile's share; CI's seed is 0"
+    )
+
+
+def pytest_configure(config):
+    if config.option.profile:
+        os.environ.update(PROFILES[config.option.profile].environment())
+
+
+def is_tested_once(path):
+    return path.stem.removeprefix("test_") in TESTED_ONCE
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Importing these files takes seconds. One that is named still runs."""
+    return True if config.option.profile and is_tested_once(collection_path) else None
+
+
+def lot_of(item):
+    """A function's cases stay together, since they share shaders. Random ones seldom do."""
+    return item.nodeid if "draw" in item.fixturenames else item.nodeid.partition("[")[0]
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        if item.path.stem.removeprefix("test_") in TESTED_ONCE:
+        if is_tested_once(item.path):
             item.add_marker("once")
+    if (seed := config.option.share) is not None:
+        items[:] = [
+            item
+            for item in items
+            if not item.get_closest_marker("once")
+            and profile_of(lot_of(item), seed) == config.option.profile
+        ]
 
 
 @pytest.fixture(autouse=True)

@@ -455,7 +455,9 @@ VISION = {
 }
 
 
-@pytest.mark.parametrize("name", VISION)
+@pytest.mark.parametrize(
+    "name", [pytest.param("resnet", marks=pytest.mark.slow), "mobilenet_v2", "vit"]
+)
 def test_vision_models(name):
     model = models.build(VISION[name])
     key = getattr(model, "main_input_name", "x")

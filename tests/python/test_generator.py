@@ -79,6 +79,7 @@ def test_greedy_tokens_up_to_a_full_context(name, request):
     assert_generates_alike(pair(name), prompt(CONTEXT - 8))
 
 
+@pytest.mark.slow
 def test_a_real_model(monkeypatch):
     monkeypatch.setattr(_generator_session, "_CHUNKS", (1,))  # one plan, to halve the compiling
     name = "distilbert/distilgpt2"

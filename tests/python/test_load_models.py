@@ -22,7 +22,7 @@ def assert_matches(run, model, *args, **kwargs):
     assert relative_error(actual, expected) < 1e-4
 
 
-@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
+@pytest.mark.parametrize("name", ["resnet18", pytest.param("mobilenet_v2", marks=pytest.mark.slow)])
 def test_convolutional_net(name, tmp_path):
     model = build(VISION[name])
     shapes = [{**BATCH, 2: Dim.DYNAMIC}]

@@ -90,6 +90,7 @@ class TestPretrained:
         )
         check_model(hf.AutoModel.from_pretrained(name), inputs, dtype)
 
+    @pytest.mark.slow
     def test_resnet50(self, dtype):
         model = hf.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
         image = torch.nn.functional.interpolate(models.images(1, 14), size=224, mode="bicubic")
