@@ -39,6 +39,12 @@ Value root(const Value& k, std::int64_t n) {
   return map(unit_phasor, cast(k, DType::Float32) / -n);
 }
 
+Value in_one_pass(const Value& x, std::int64_t dim, std::int64_t kept) {
+  Shape sizes = x.sizes();
+  sizes[dim] = kept;
+  return kernel(std::make_shared<FftPrimitive>(dim), {x}, x.dtype(), Layout::contiguous(sizes));
+}
+
 // Cooley and Tukey's split, into transforms down the columns and along the rows of a matrix.
 Value in_two_passes(const Value& x, std::int64_t dim, const Ints& factors) {
   const std::int64_t length = x.size(dim);
@@ -91,10 +97,21 @@ Value fft(const Value& x, std::int64_t dim, std::int64_t kept) {
   const Ints factors = kernels::prime_factors(length);
   if (factors.back() > kernels::kLargestFftFactor)
     return narrow(by_convolution(x, dim), dim, 0, kept);
-  if (length > kernels::kLongestFft) return narrow(in_two_passes(x, dim, factors), dim, 0, kept);
-  Shape sizes = x.sizes();
-  sizes[dim] = kept;
-  return kernel(std::make_shared<FftPrimitive>(dim), {x}, x.dtype(), Layout::contiguous(sizes));
+  // A workgroup holds only one long line, so its loads are coalesced only along that line.
+  const bool is_one_pass =
+      length <= kernels::kLongestFft || (kernels::fft_parts(length) > 0 && x.strides()[dim] == 1);
+  if (!is_one_pass) return narrow(in_two_passes(x, dim, factors), dim, 0, kept);
+  return in_one_pass(x, dim, kept);
+}
+
+Value real_fft(const Value& x, std::int64_t dim) {
+  const std::int64_t half = x.size(dim) / 2;
+  if (x.size(dim) % 2 != 0 || half < 2 || half > kernels::kLongestFft || x.numel() == 0 ||
+      kernels::prime_factors(half).back() > kernels::kLargestFftFactor) {
+    return fft(cast(x, DType::Complex64), dim, half + 1);
+  }
+  const Value pairs = map(complex, narrow(x, dim, 0, half, 2), narrow(x, dim, 1, half, 2));
+  return in_one_pass(pairs, dim, half + 1);
 }
 
 Value inverse_fft(const Value& x, std::int64_t dim) {

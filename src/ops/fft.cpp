@@ -47,9 +47,9 @@ Value complex_to_complex(const Value& self, const Dims& given, Scaling scaling, 
 Value real_to_complex(const Value& self, const Dims& given, Scaling scaling, bool is_onesided) {
   const Dims dims = checked_dims(self, given, DType::Float32);
   check(!dims.empty(), "needs at least one dim");
-  const std::int64_t length = self.size(dims.back());
+  const std::int64_t last = dims.back();
   const Value half =
-      fft(cast(self, DType::Complex64), dims.back(), is_onesided ? length / 2 + 1 : length);
+      is_onesided ? real_fft(self, last) : fft(cast(self, DType::Complex64), last, self.size(last));
   return scaled(transformed(half, {dims.begin(), dims.end() - 1}, true), scaling,
                 numel(pick(self.sizes(), dims)));
 }

@@ -45,10 +45,16 @@ def test_double_precision_is_never_narrowed(dtype):
     assert torch.equal((x.to(DEVICE) + randn(5).to(DEVICE) * 0).cpu(), x + 0j)
 
 
-# Each radix, a large prime factor, two passes, and a prime that takes a convolution.
-@pytest.mark.parametrize("length", [1, 32, 420, 26, 4096, 67])
+# Each radix, a large prime factor, three parts, two passes, and a prime that takes a convolution.
+@pytest.mark.parametrize("length", [1, 32, 420, 26, 3 * 1536, 16384, 67])
 def test_transforms_of_any_length(length):
     check(lambda x: torch.fft.fft(x, norm="ortho"), randn(3, length), scale=2, strides=False)
+
+
+# As pairs of real numbers, and in four parts.
+@pytest.mark.parametrize("length", [12, pytest.param(7000, marks=pytest.mark.slow)])
+def test_half_of_a_real_transform(length):
+    check(lambda x: torch.fft.rfft(x, norm="ortho"), torch.randn(2, length), scale=2)
 
 
 def test_real_transforms_along_any_dims():

@@ -7,6 +7,9 @@
 namespace pumice::kernels {
 namespace {
 
+// More would not fit a thread's registers.
+constexpr int kMostParts = 4;
+
 // The calls that transform a line: factors of 2 go three at a time.
 std::string stages(std::int64_t length) {
   Ints radices;
@@ -57,11 +60,19 @@ Ints prime_factors(std::int64_t n) {
   return factors;
 }
 
+int fft_parts(std::int64_t length) {
+  for (int parts = 1; parts <= kMostParts; ++parts) {
+    if (length % parts == 0 && length / parts <= kLongestFft) return parts;
+  }
+  return 0;
+}
+
 void plan_fft(Launches& launches, std::int64_t dim, const Body& input, const Body& output) {
   const Axes source = lines_and_elements(input, dim);
   const Axes target = lines_and_elements(output, dim);
   const std::int64_t lines = input.extent(source[0]);
-  const std::int64_t length = input.extent(source[1]);
+  const int parts = fft_parts(input.extent(source[1]));
+  const std::int64_t length = input.extent(source[1]) / parts;
   const auto reads_across = [&](const Operand& operand) {
     return operand.kind == Operand::Kind::Memory && operand.lookups.empty() &&
            lies_across(input, operand, dim);
@@ -73,7 +84,9 @@ void plan_fft(Launches& launches, std::int64_t dim, const Body& input, const Bod
   shader.define("CAPACITY", kLongestFft);
   // The stages depend on the length anyway.
   shader.define("LENGTH", length);
+  shader.define("PARTS", parts);
   shader.define("KEPT", output.extent(target[1]));
+  shader.define("REAL_PAIRS", output.extent(target[1]) > parts * length);
   shader.define("STAGES", stages(length));
   shader.define("READS_ACROSS", std::ranges::any_of(input.operands, reads_across) ? 1 : 0);
   shader.define("WRITES_ACROSS", lies_across(output, output.stores[0].target, dim) ? 1 : 0);

@@ -1,8 +1,10 @@
 // Stockham's FFT of as many lines as fit in shared memory. A stage joins transforms of length
 // `span` into ones that are `radix` times as long. It works in place: all is read before any is
-// written.
+// written. A longer line waits in registers, as PARTS parts of every PARTS-th element.
+#include "kernels/repeat.glsl"
 
 const uint kLines = CAPACITY / LENGTH;
+const uint kKeptOfPart = min(KEPT, LENGTH);
 const uint kEach = (CAPACITY + THREADS - 1) / THREADS;
 
 shared vec2 elements[CAPACITY];
@@ -117,13 +119,17 @@ uvec2 turn(uint i, uint size, bool is_across) {
   return is_across ? uvec2(at % kLines, at / kLines) : uvec2(at / size, at % size);
 }
 
-void kernel(uint workgroup) {
-  const uint first_line = workgroup * kLines;
-  source_Data data[kEach];
-  [[unroll]] for (uint i = 0; i < kEach; ++i) {
-    const uvec2 at = turn(i, LENGTH, READS_ACROSS != 0);
-    data[i] = source_fetch(min(first_line + at.x, line_count - 1), at.y);
-  }
+// A real line's even and odd elements were transformed together, as the two parts of complex
+// numbers. Its first and last frequencies are real, and come back as one.
+vec2 real_frequency(uint line, uint k) {
+  const vec2 own = elements[slot(line * LENGTH + k)];
+  const vec2 mirror = elements[slot(line * LENGTH + (LENGTH - k) % LENGTH)] * vec2(1, -1);
+  const vec2 odd = mul(times_minus_i(own - mirror), root(k, 2 * LENGTH));
+  return k == 0 ? vec2(own.x + own.y, own.x - own.y) : 0.5 * (own + mirror + odd);
+}
+
+// Passes one part of each line through shared memory.
+void transform_part(source_Data data[kEach], out vec2 found[kEach]) {
   [[unroll]] for (uint i = 0; i < kEach; ++i) {
     const uvec2 at = turn(i, LENGTH, READS_ACROSS != 0);
     if (i * THREADS + gl_LocalInvocationIndex < kLines * LENGTH) {
@@ -135,10 +141,46 @@ void kernel(uint workgroup) {
   STAGES
 
   [[unroll]] for (uint i = 0; i < kEach; ++i) {
-    const uvec2 at = turn(i, KEPT, WRITES_ACROSS != 0);
-    if (i * THREADS + gl_LocalInvocationIndex < kLines * KEPT && first_line + at.x < line_count) {
-      Results results[1] = {Results(elements[slot(at.x * LENGTH + at.y)])};
-      target_write(first_line + at.x, at.y, results);
+    const uvec2 at = turn(i, kKeptOfPart, WRITES_ACROSS != 0);
+    found[i] = REAL_PAIRS != 0 ? real_frequency(at.x, at.y) : elements[slot(at.x * LENGTH + at.y)];
+  }
+  if (PARTS > 1) barrier();
+}
+
+// The last stage, in which frequency k of each part gives k, k + LENGTH and so on of the line.
+void join_parts(uint line, uint k, vec2 x[8]) {
+  [[unroll]] for (uint part = 1; part < PARTS; ++part) {
+    x[part] = mul(x[part], root(part * k, PARTS * LENGTH));
+  }
+  transform(PARTS, x);
+  if (REAL_PAIRS != 0 && k == 0) {
+    target_write(line, LENGTH, Results[1](Results(vec2(x[0].y, 0))));
+    x[0].y = 0;
+  }
+  [[unroll]] for (uint part = 0; part < PARTS; ++part) {
+    const uint frequency = k + part * LENGTH;
+    if (frequency < KEPT) target_write(line, frequency, Results[1](Results(x[part])));
+  }
+}
+
+void kernel(uint workgroup) {
+  const uint first_line = workgroup * kLines;
+  source_Data data[PARTS][kEach];
+  [[unroll]] for (uint i = 0; i < kEach; ++i) {
+    const uvec2 at = turn(i, LENGTH, READS_ACROSS != 0);
+    const uint line = min(first_line + at.x, line_count - 1);
+    REPEAT(part, PARTS, data[part][i] = source_fetch(line, at.y * PARTS + part))
+  }
+  vec2 found[PARTS][kEach];
+  REPEAT(part, PARTS, transform_part(data[part], found[part]))
+
+  [[unroll]] for (uint i = 0; i < kEach; ++i) {
+    const uvec2 at = turn(i, kKeptOfPart, WRITES_ACROSS != 0);
+    vec2 x[8];
+    REPEAT(part, 8, x[part] = part < PARTS ? found[part % PARTS][i] : vec2(0))
+    if (i * THREADS + gl_LocalInvocationIndex < kLines * kKeptOfPart &&
+        first_line + at.x < line_count) {
+      join_parts(first_line + at.x, at.y, x);
     }
   }
 }
