@@ -1,5 +1,6 @@
 // The distinct elements or slices of a tensor. Their number is read back. No NaN equals another.
 #include "graph/compact.h"
+#include "graph/keep.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "ops/indices.h"
@@ -36,10 +37,12 @@ Value run_numbers(const Value& starts, const std::optional<Value>& order) {
 }
 
 // The first of each run in `x`, and then the inverse and the counts, which are empty unless wanted.
+// `kept` are the results of a sort that these need.
 Values find_runs(const Value& x, const Value& starts, const std::optional<Value>& order,
-                 Wanted wanted) {
+                 Wanted wanted, Values kept = {}) {
   Graph& graph = starts.graph();
-  const Int runs = starts.numel() > 0 ? graph.read_back(count_true(starts)).to_int() : 0;
+  kept.push_back(starts);
+  const Int runs = starts.numel() > 0 ? read_back_and_keep(count_true(starts), kept).to_int() : 0;
   const Value bounds = true_positions(starts, runs + 1);
   const auto length = [](const Expr& start, const Expr& next, const Expr& end) {
     return cast(where(next < 0, end, next) - start, DType::Int64);
@@ -56,12 +59,14 @@ Values find_runs(const Value& x, const Value& starts, const std::optional<Value>
 Values unique_elements(const Value& self, bool sorts, Wanted wanted) {
   Value x = flattened(self);
   std::optional<Value> order;
+  Values kept;
   if (sorts) {
     const Sorted sorted = sort(x, {0, x.numel()}, DType::Int32);
     x = sorted.values;
     order = sorted.positions;
+    kept = wanted.inverse ? Values{x, *order} : Values{x};
   }
-  Values results = find_runs(x, starts_run(x, 0), order, wanted);
+  Values results = find_runs(x, starts_run(x, 0), order, wanted, kept);
   if (wanted.inverse) results[1] = reshape(results[1], self.sizes());
   return results;
 }
@@ -97,7 +102,7 @@ Values unique_slices(const Value& self, Int dim, bool sorts, Wanted wanted) {
   Values results;
   if (sorts) {
     const auto [keys, order] = sort(column_keys(columns), {0, self.size(dim)}, DType::Int32);
-    results = find_runs(order, starts_run(keys, 0), order, wanted);
+    results = find_runs(order, starts_run(keys, 0), order, wanted, {keys, order});
   } else {
     results = find_runs(coordinate(self.graph(), {self.size(dim)}, 0, DType::Int32),
                         reduce(Reduction::Max, starts_run(columns, 1), {0}, false), {}, wanted);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/keep.h"
 #include "graph/random.h"
 #include "runtime/forms.h"
 #include "runtime/plan_cache.h"
@@ -23,11 +24,18 @@ struct Setting {
   DType default_float;
   graph::Dispatching dispatching;
   std::optional<Scalar> answer{};
+  std::span<const EagerPlan::Kept> kept{};
+};
+
+// A plan, and what the plan before it computed for it.
+struct Answered {
+  std::shared_ptr<const EagerPlan> eager;
+  std::vector<gpu::BufferPtr> buffers;
 };
 
 void lower(const Setting& setting, const Signature& signature, graph::Graph& graph,
            EagerPlan& eager) {
-  const auto& [device, op, form, default_float, dispatching, answer] = setting;
+  const auto& [device, op, form, default_float, dispatching, answer, kept] = setting;
   graph.answer = answer;
   std::vector<ops::Argument> all = signature.arguments(graph);
   const std::span arguments = std::span(all).first(op.schema.parameters.size());
@@ -57,8 +65,25 @@ void lower(const Setting& setting, const Signature& signature, graph::Graph& gra
       write_result(op, target, result);
     }
   }
+  for (const EagerPlan::Kept& array : kept) graph.turn_into_input(graph.nodes()[array.node]);
   eager.draws = count_draws(graph);
   if (fits) eager.plan.emplace(device, graph, dispatching);
+}
+
+void plan_question(gpu::Device& device, const Value& question, const graph::Values& kept,
+                   EagerPlan& eager) {
+  graph::Graph& graph = question.graph();
+  const Value number = to_read_back(question);
+  graph.output(number);
+  eager.question = number.dtype();
+  for (const Value& value : kept) {
+    const graph::Node& node = *value.node;
+    if (!is_computed(node) || node.layout.numel() == 0) continue;
+    graph.output(value.with(node.layout));
+    const std::uint64_t bytes = node.layout.numel() * size_of(node.dtype);
+    eager.kept.push_back({node.id, bytes});
+  }
+  eager.plan.emplace(device, graph);
 }
 
 std::shared_ptr<const EagerPlan> make_plan(const Setting& setting, const Signature& signature) {
@@ -66,11 +91,10 @@ std::shared_ptr<const EagerPlan> make_plan(const Setting& setting, const Signatu
   graph::Graph graph(setting.default_float);
   try {
     lower(setting, signature, graph, *eager);
+  } catch (const graph::ReadBackAndKeep& question) {
+    plan_question(setting.device, question.value, question.kept, *eager);
   } catch (const graph::ReadBack& question) {
-    const Value number = to_read_back(question.value);
-    graph.output(number);
-    eager->question = number.dtype();
-    eager->plan.emplace(setting.device, graph);
+    plan_question(setting.device, question.value, {}, *eager);
   }
   return eager;
 }
@@ -111,10 +135,18 @@ std::shared_ptr<const EagerPlan> eager_plan(gpu::Device& device, const ops::Oper
   const gpu::BufferPtr number = device.allocate(sizeof(std::int64_t));
   auto buffers = signature.buffers;
   buffers.push_back({number.get(), 0, sizeof(std::int64_t)});
+  const auto answered = std::make_shared<Answered>();
+  for (const EagerPlan::Kept& array : eager->kept) {
+    const gpu::BufferPtr& buffer = answered->buffers.emplace_back(device.allocate(array.bytes));
+    buffers.push_back({buffer.get(), 0, array.bytes});
+    signature.buffers.push_back(buffers.back());
+  }
   eager->plan->run({buffers.data(), buffers.size()},
                    {signature.parameters.data(), signature.parameters.size()});
   setting.answer = read_back(device, *number, *eager->question);
-  return find_plan(setting, signature);
+  setting.kept = eager->kept;
+  answered->eager = find_plan(setting, signature);
+  return {answered, answered->eager.get()};
 }
 
 }  // namespace pumice::runtime

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from oracle import check, check_raises
+from oracle import DEVICE, check, check_raises, counted
 
 EVERYTHING = {"return_inverse": True, "return_counts": True}
 
@@ -14,6 +14,11 @@ def test_unique():
     x = torch.randint(99, (50, 60)).t()
     check(torch.unique, x, **EVERYTHING, strides=False)
     check(torch.unique_consecutive, x, strides=False)
+
+
+def test_unique_sorts_once():
+    x = torch.randint(99, (70_000,)).to(DEVICE)
+    assert counted("dispatches", x.unique) < 2 * counted("dispatches", x.sort)
 
 
 def test_unique_of_nothing_and_of_nan():
