@@ -55,8 +55,31 @@ vec2 bessel_pair(int order, float x) {
   return order == 0 ? waves : vec2(waves.y, -waves.x);
 }
 
-float math_j0(float x) { return bessel_pair(0, abs(x)).x; }
-float math_j1(float x) { return odd_extension(bessel_pair(1, abs(x)).x, x); }
+// Clenshaw's sum of a Chebyshev series in 2 (x / kHankelStart)^2 - 1, given from its last term.
+float near_series(float terms[11], float x) {
+  const float twice = x * x * (4.0 / (kHankelStart * kHankelStart)) - 2.0;
+  vec2 sums = vec2(0);
+  [[unroll]] for (int k = 0; k < 11; ++k)
+    sums = vec2(twice * sums.x + (terms[k] - sums.y), sums.x);
+  return sums.x - 0.5 * twice * sums.y;
+}
+
+// Without Y, a series is much shorter than the recurrence.
+float math_j0(float x) {
+  const float kTerms[] = {6.5667945e-07, -1.1757961e-05, 0.0001665544, -0.0018026455,
+                          0.014204976,   -0.0758276,     0.24279715,   -0.36074692,
+                          0.09491636,    -0.10677785,    0.1027475};
+  return x == 0 ? 1.0 : abs(x) < kHankelStart ? near_series(kTerms, x) : bessel_pair(0, abs(x)).x;
+}
+
+float math_j1(float x) {
+  const float kTerms[] = {3.2412302e-08, -6.499032e-07, 1.0483934e-05, -0.00013224843,
+                          0.0012567574,  -0.0085500125, 0.038702484,   -0.10446987,
+                          0.14559047,    -0.12321878,   0.07806821};
+  if (abs(x) < kHankelStart) return x * near_series(kTerms, x);
+  return odd_extension(bessel_pair(1, abs(x)).x, x);
+}
+
 float math_y0(float x) { return x < 0 ? kNan : bessel_pair(0, x).y; }
 float math_y1(float x) { return x < 0 ? kNan : bessel_pair(1, x).y; }
 

@@ -88,23 +88,22 @@ float math_erfcx(float x) {
   return a > 10.0 ? kInfinity : 2.0 * exp_of_sum(square, product_residual(a, a, square)) - scaled;
 }
 
-// The y >= 0 whose erf is x and whose erfc is `complement`. A first guess within 0.3% takes one
-// step of Halley's method, on erf y or else on log erfc y.
+// The y >= 0 whose erf is x and whose erfc is `complement`. y / x is smooth in w = -ln(1 - x^2),
+// and tends to its root. Both polynomials interpolate at Chebyshev's points.
 float inverse_erf(float x, float complement) {
-  if (x < 0.5) {
-    float y = ((0.12755618 * x * x + 0.23201367) * x * x + 0.8862269) * x;
-    float miss = (math_erf(y) - x) * 0.8862269 * exp(y * y);
-    return y - miss / (1.0 + y * miss);
-  }
   if (!(complement > 0)) return complement == 0 ? kInfinity : kNan;
-  // Winitzki's formula.
-  float gap = log(complement * (2.0 - complement));
-  float middle = 4.3307467 + 0.5 * gap;
-  float y = sqrt(sqrt(middle * middle - 6.802721 * gap) - middle);
-  float scaled = near_erfcx(y);
-  float rate = 1.1283791 / scaled;
-  float miss = (math_log(scaled / complement) - y * y) / rate;
-  return y + miss / (1.0 + miss * (0.5 * rate - y));
+  float w = -math_log(complement * (2.0 - complement));
+  if (w < 5.0) {
+    float t = w - 2.5;
+    float p = (((-8.931926e-09 * t + 2.3335968e-08) * t + 4.6813136e-07) * t - 3.4639852e-06) * t;
+    p = (((p - 4.97242e-06) * t + 0.00021834939) * t - 0.0012527264) * t - 0.004177393;
+    return ((p * t + 0.24664028) * t + 1.5014094) * x;
+  }
+  float inverse_root = inversesqrt(w);
+  float t = inverse_root - 0.25;
+  float p = ((((8206.754 * t - 939.1127) * t - 880.7301) * t + 25.625257) * t + 37.68793) * t;
+  p = (((p + 6.2260623) * t - 0.57665306) * t + 0.5648334) * t + 0.080648966;
+  return ((p * t - 0.19818795) * t + 0.9599459) * (w * inverse_root) * x;
 }
 
 float math_erfinv(float x) { return odd_extension(inverse_erf(abs(x), 1.0 - abs(x)), x); }
