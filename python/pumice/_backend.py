@@ -16,6 +16,7 @@ from pumice import (
     _ops,
     _optim,
     _torch,
+    _trainer,
     _transformer,
     _vulkan,
 )
@@ -37,6 +38,7 @@ def register() -> None:
     _compile.register()
     _optim.register()
     _interop.register()
+    _trainer.register()
     _add_methods()
     _print_from_host()
     _name_dlpack_device()

@@ -1,11 +1,11 @@
 """Makes the device known to the profiler, torch.distributed and safetensors."""
 
-import importlib.util
 import sys
 from typing import Any
 
 import torch
 
+from pumice._after_import import after_import
 from pumice._vulkan import NAME
 
 
@@ -13,8 +13,7 @@ def register() -> None:
     _profile_with_marks()
     if torch.distributed.is_available():
         _default_to_gloo()
-    if importlib.util.find_spec("safetensors"):
-        _load_safetensors()
+    after_import("safetensors", _load_safetensors)
 
 
 def _profile_with_marks() -> None:
@@ -66,9 +65,7 @@ class _Moving:
         return {name: self.get_tensor(name) for name in self._source.offset_keys()}
 
 
-def _load_safetensors() -> None:
-    import safetensors
-
+def _load_safetensors(safetensors: Any) -> None:
     open_file: Any = safetensors.safe_open
 
     def safe_open(filename: Any, framework: str, device: Any = "cpu", **options: Any) -> Any:

@@ -14,10 +14,10 @@ from oracle import DEVICE
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "light", "heavy", "rock"]
 
 
-def make_classifier():
+def make_classifier(dropout=0.0):
     sizes = {"vocab_size": len(WORDS), "dim": 32, "n_layers": 1, "n_heads": 2, "hidden_dim": 32}
-    plain = dict.fromkeys(["dropout", "attention_dropout", "seq_classif_dropout"], 0.0)
-    return hf.DistilBertForSequenceClassification(hf.DistilBertConfig(**sizes, **plain))
+    rates = dict.fromkeys(["dropout", "attention_dropout", "seq_classif_dropout"], dropout)
+    return hf.DistilBertForSequenceClassification(hf.DistilBertConfig(**sizes, **rates))
 
 
 def test_safetensors(tmp_path):
@@ -43,22 +43,46 @@ def test_pipeline(tmp_path):
     assert actual == {"label": expected["label"], "score": pytest.approx(expected["score"])}
 
 
+SENTENCES = [{"input_ids": [2, 5 + i % 2, 7, 3], "labels": i % 2} for i in range(8)]
+
+
+def make_trainer(model, folder, **options):
+    options = hf.TrainingArguments(folder, learning_rate=0.01, disable_tqdm=True, **options)
+    return hf.Trainer(model, options, train_dataset=SENTENCES, eval_dataset=SENTENCES)
+
+
+def test_trainer_chooses_the_device_unless_told_not_to(tmp_path):
+    assert hf.TrainingArguments(tmp_path, use_cpu=True).device.type == "cpu"
+    assert hf.TrainingArguments(tmp_path, bf16=True).device.type == DEVICE
+
+
 @pytest.mark.slow
-def test_trainer(tmp_path, monkeypatch):
-    monkeypatch.setenv("ACCELERATE_TORCH_DEVICE", DEVICE)
-    data = [{"input_ids": [2, 5 + i % 2, 7, 3], "labels": i % 2} for i in range(8)]
-    options = hf.TrainingArguments(
-        tmp_path, max_steps=12, learning_rate=0.01, save_steps=12, disable_tqdm=True
-    )
-    trainer = hf.Trainer(make_classifier(), options, train_dataset=data, eval_dataset=data)
-    batch = hf.default_data_collator(data)
+@pytest.mark.parametrize("precision", [{}, {"bf16": True}, {"fp16": True}], ids=str)
+def test_trainer(tmp_path, precision):
+    trainer = make_trainer(make_classifier(), tmp_path, max_steps=12, **precision)
+    batch = hf.default_data_collator(SENTENCES)
     before = copy.deepcopy(trainer.model).cpu()(**batch).loss.item()
+    dtypes = set()
+    trainer.model.classifier.register_forward_hook(lambda _, __, y: dtypes.add(y.dtype))
     trainer.train()
-    after = copy.deepcopy(trainer.model).cpu()(**batch).loss.item()
     assert trainer.model.device.type == DEVICE
+    assert (torch.float32 in dtypes) == (not precision)
+    on_cpu = make_classifier()
+    on_cpu.load_state_dict(trainer.model.state_dict())
+    after = on_cpu(**batch).loss.item()
     assert after < 0.9 * before
-    assert trainer.evaluate()["eval_loss"] == pytest.approx(after, rel=1e-4)
-    assert (tmp_path / "checkpoint-12" / "optimizer.pt").exists()
+    expected = pytest.approx(after, rel=0.05 if precision else 1e-4)
+    assert trainer.evaluate()["eval_loss"] == expected
+
+
+@pytest.mark.slow
+def test_trainer_resumes_with_the_same_dropout(tmp_path):
+    def weights(checkpoint=None):
+        trainer = make_trainer(make_classifier(0.5), tmp_path, max_steps=4, save_steps=2)
+        trainer.train(checkpoint)
+        return trainer.model.classifier.weight.tolist()
+
+    assert weights() == weights(str(tmp_path / "checkpoint-2"))
 
 
 @torch.no_grad()
