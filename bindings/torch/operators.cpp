@@ -108,6 +108,9 @@ class BoxedKernel : public c10::OperatorKernel {
         const bool is_alias = other.isTensor() && other.toTensor().has_storage() &&
                               other.toTensor().is_alias_of(target);
         if (is_alias) at::assert_no_partial_overlap(target, other.toTensor());
+        if (!other.isTensorList()) continue;
+        for (const c10::IValue& element : other.toListRef())
+          at::assert_no_overlap(target, element.toTensor());
       }
     }
     const auto eager = find_plan(*overload_.op, overload_.form, call);
@@ -117,6 +120,7 @@ class BoxedKernel : public c10::OperatorKernel {
     }
     for (std::size_t i = 0; const std::optional<EagerPlan::Output>& output : eager->outputs) {
       const at::Tensor& target = targets[i++];
+      at::assert_no_internal_overlap(target);
       if (output && at::native::resize_output_check(target, as_ref(output->layout.sizes))) {
         resize(target, as_ref(output->layout.sizes), as_ref(output->layout.strides));
       }

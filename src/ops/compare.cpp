@@ -31,6 +31,8 @@ Value where_true(const Value& condition, const Value& self, const Value& other) 
 Value masked_fill(const Value& self, const Value& mask, const Value& value) {
   check(mask.dtype() == DType::Bool, "the mask must be bool, got {}", mask.dtype());
   check(value.rank() == 0, "the value must have no dims, got sizes {}", value.sizes());
+  check(is_complex(self.dtype()) || !is_complex(value.dtype()), Fault::Unsupported,
+        "only the CPU can see whether a complex value is real");
   self.graph().check_fits(value, self.dtype());
   return contiguous(choose(mask, value, self, self.dtype()));
 }

@@ -44,6 +44,8 @@ def test_in_place_cannot_broadcast_its_target():
 def test_overlapping_writes_are_refused():
     check_raises(lambda x: x[1:].add_(x[:-1]), torch.ones(9))
     check_raises(lambda x, y: x.expand(2, 3).add_(y), torch.ones(3), torch.randn(2, 3))
+    check_raises(lambda x: torch.cat([x[:2], x[:2]], out=x), torch.ones(4))
+    check_raises(lambda x: torch.neg(x, out=x.new_ones(1).expand(2)), torch.ones(3))
 
 
 @pytest.mark.parametrize(
