@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch.testing._internal.common_modules import module_db
+from torch.testing._internal.common_modules import ModuleErrorEnum, module_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from oracle import mirror
@@ -17,6 +17,13 @@ CHECKS = ["forward", "strided", "out", "backward", "errors"]
 
 # These take their other tensors on the CPU, on every device.
 KEEP_ARGUMENTS_ON_CPU = {"tensor_split"}
+# These may choose any of several equal elements, so their inputs are made distinct.
+CHOOSE_AMONG_TIES = {"argsort", "kthvalue", "median", "msort", "nanmedian", "sort", "topk"}
+# These give the statistics of a 16-bit input in float32, as on CUDA, where the CPU rounds them.
+KEEP_WIDE_STATISTICS = {
+    *("_batch_norm_with_update", "_native_batch_norm_legit"),
+    *("native_batch_norm", "native_layer_norm"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,21 @@ def _with_gaps(tensor):
     if tensor.layout != torch.strided or tensor.is_conj():
         return tensor
     return tensor.new_ones(*tensor.shape, 2)[..., 1].copy_(tensor)
+
+
+def _without_ties(tensor):
+    """Of distinct elements. Chance makes float32 so, and bool cannot be."""
+    if tensor.dtype not in (torch.float16, torch.bfloat16, torch.int64):
+        return tensor
+    distinct = torch.randperm(tensor.numel()).view(tensor.shape)
+    if tensor.is_floating_point():
+        distinct = (distinct + (1 << 13)).short().view(tensor.dtype)
+    return tensor.detach().copy_(distinct).requires_grad_(tensor.requires_grad)
+
+
+def _with_rounded_statistics(function, x, *args, **kwargs):
+    output, mean, deviation, *rest = function(x, *args, **kwargs)
+    return output, mean.to(x.dtype), deviation.to(x.dtype), *rest
 
 
 def _gradients(function, differentiated, post_process=lambda result: result):
@@ -134,9 +156,11 @@ class Operator:
         ]
 
     def _call(self, sample):
+        first = _without_ties(sample.input) if self.name in CHOOSE_AMONG_TIES else sample.input
+        rounding = functools.partial(_with_rounded_statistics, self._info)
         return Call(
-            self._info,
-            (sample.input, *sample.args),
+            rounding if self.name in KEEP_WIDE_STATISTICS else self._info,
+            (first, *sample.args),
             sample.kwargs,
             moves_only_first=self.name in KEEP_ARGUMENTS_ON_CPU,
             has_values="empty" not in self.name and "resize" not in self.name,
@@ -155,6 +179,8 @@ class Module:
         self._info = info
 
     def calls(self, dtype, check):
+        if check == "errors" and dtype == torch.float32:
+            return self._bad_calls()
         if check in ("out", "errors") or not dtype.is_floating_point:
             return []
         trains = check == "backward"
@@ -165,6 +191,12 @@ class Module:
         if check == "backward":
             return [_backward(call) for call in calls]
         return [_strided(call) for call in calls] if check == "strided" else calls
+
+    def _bad_calls(self):
+        find = self._info.module_error_inputs_func or (lambda *_, **__: [])
+        errors = find(self._info, "cpu", torch.float32, requires_grad=False, training=False)
+        late = [x for x in errors if x.error_on == ModuleErrorEnum.FORWARD_ERROR]
+        return [self._call(x.module_error_input, torch.float32, False) for x in late]
 
     def _call(self, inputs, dtype, trains):
         made, given = inputs.constructor_input, inputs.forward_input
