@@ -3,8 +3,9 @@
 import argparse
 import copy
 import math
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import transformers as hf
@@ -21,14 +22,26 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def round_as_q4_0(model: Any) -> None:
+def quantize(model: Any, scheme: Literal["int8", "int4"]) -> None:
+    """By way of float16, so that the scales have as many bits as Q4_0's."""
+    pumice.quantize(model.half(), scheme).float()
+
+
+def layers_in_8_bits(model: Any) -> set[str]:
+    plan = pumice.quantize(copy.deepcopy(model).to("meta"), "int4")
+    return {name for name, codes in plan.named_buffers() if codes.dtype == torch.int8}
+
+
+def round_as_q4_0(model: Any, spares: bool) -> None:
     """Rounds the layers as llama.cpp's Q4_0 does, and leaves the vocabulary's matrices exact.
 
-    llama.cpp rounds those too, to about 6.5 bits, so this flatters it a little.
+    llama.cpp rounds those too, to 6.5 or 8.5 bits, so this flatters it a little. If it `spares` the
+    layers that "int4" keeps in 8 bits, the two round the same weights to the same size.
     """
-    for module in model.modules():
-        is_linear = isinstance(module, torch.nn.Linear | hf.Conv1D)
-        if not is_linear or module is model.get_output_embeddings():
+    spared = layers_in_8_bits(model) if spares else set()
+    for name, module in model.named_modules():
+        is_exact = module is model.get_output_embeddings() or f"{name}.quantized.codes" in spared
+        if is_exact or not isinstance(module, torch.nn.Linear | hf.Conv1D):
             continue
         weight = module.weight.t() if isinstance(module, hf.Conv1D) else module.weight
         blocks = weight.unflatten(1, (-1, 32))
@@ -38,9 +51,10 @@ def round_as_q4_0(model: Any) -> None:
 
 
 SCHEMES = {
-    "int8": lambda model: pumice.quantize(model, "int8"),
-    "int4": lambda model: pumice.quantize(model, "int4"),
-    "Q4_0": round_as_q4_0,
+    "int8": partial(quantize, scheme="int8"),
+    "int4": partial(quantize, scheme="int4"),
+    "Q4_0": partial(round_as_q4_0, spares=False),
+    "Q4_0 of the layers that int4 gives 4 bits": partial(round_as_q4_0, spares=True),
 }
 
 
