@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -39,7 +40,7 @@ class Options:
 
     def __init__(self, model: Any, config: Any, arguments: Mapping[str, Any]) -> None:
         neutral = _neutral_values()
-        if unknown := sorted(arguments.keys() - neutral.keys()):
+        if unknown := [x for x in arguments if x not in neutral and arguments[x] is not None]:
             raise NotImplementedError(f"Generator does not take {', '.join(unknown)}")
         given: dict[str, Any] = {}
         for source in filter(None, (model.generation_config, config)):
@@ -108,7 +109,7 @@ class Options:
         return Sampling(
             penalty,
             float(self._number("temperature", 1, tiny, math.inf)),
-            int(self._number("top_k", 0, 0, math.inf)),
+            operator.index(self._number("top_k", 0, 0, math.inf)),
             float(self._number("top_p", 1, 0, 1)),
             float(self._number("min_p", 0, 0, 1)),
         )

@@ -27,6 +27,8 @@ class State:
     caches: list[torch.Tensor]  # [batch, heads, slots, head]: keys, and values, for each layer
 
     def hold_back(self, earliest: dict[int, int]) -> None:
+        """As in Transformers, ids outside the vocabulary hold nothing back."""
+        earliest = {x: step for x, step in earliest.items() if 0 <= x < len(self.earliest)}
         steps = torch.zeros(len(self.earliest), dtype=torch.int32)
         steps[list(earliest)] = torch.tensor(list(earliest.values()), dtype=torch.int32)
         self.earliest.copy_(steps)

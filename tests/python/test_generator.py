@@ -168,7 +168,10 @@ def test_follows_the_generation_config(monkeypatch):
     for model in (models[0], models[1].model):
         monkeypatch.setattr(model.generation_config, "repetition_penalty", 5.0)
         monkeypatch.setattr(model.generation_config, "begin_suppress_tokens", [free[20]])
-    assert_generates_alike(models, tokens, max_new_tokens=30, suppress_tokens=free[21:23])
+    suppressed = [*free[21:23], free[23] - 211, 999]  # the last two are outside the vocabulary
+    assert_generates_alike(
+        models, tokens, max_new_tokens=30, suppress_tokens=suppressed, logits_processor=None
+    )
     stop = hf.StoppingCriteriaList([hf.MaxLengthCriteria(23)])
     assert models[1].generate(tokens, stopping_criteria=stop).shape == (2, 23)
 
@@ -220,18 +223,19 @@ def test_refuses_attention_that_it_would_get_wrong():
 
 
 def test_a_file_holds_its_cache_and_one_copy_of_the_weights(tmp_path):
-    config = hf.LlamaConfig(**{**TEXT, **ONE_LAYER, "intermediate_size": 1024, "vocab_size": 4000})
-    model = build(lambda: hf.LlamaForCausalLM(config))
+    sizes = {"intermediate_size": 1024, "vocab_size": 8000, "tie_word_embeddings": True}
+    model = build(lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**TEXT | ONE_LAYER | sizes)))
+    weight_bytes = sum(x.nbytes for x in model.parameters())
     pumice.Generator(model, 24).export(tmp_path / "m.pt2")
     expected = model.generate(prompt(12, batch=1), max_new_tokens=4)
 
+    seed = torch.tensor([0]).to(DEVICE).cpu()  # PyTorch counts no memory before its first tensor
     before = torch.vulkan.memory_allocated()
     torch.vulkan.reset_peak_memory_stats()
     step = pumice.load(tmp_path / "m.pt2")
-    seed = torch.tensor([0])
     for position, end in ((0, 12), (12, 13), (13, 14), (14, 15)):
         token = step(expected[:, position:end], torch.tensor([position]), seed)
         assert token.item() == expected[0, end]
-    assert torch.vulkan.max_memory_allocated() - before <= 1.15 * step.weight_bytes
+    assert 1 <= (torch.vulkan.max_memory_allocated() - before) / weight_bytes <= 1.15
     with pytest.raises(IndexError, match="24"):
         step(token, torch.tensor([24]), seed)
