@@ -181,8 +181,8 @@ class Fuser {
   bool is_worth_inlining(const Node& node) const {
     const Facts& facts = facts_[node.id];
     if (facts.readers.size() <= 1 || is_cheap(node)) return true;
-    // Twice in one kernel is how a rotation reads its two halves.
-    return node.as<Map>() && facts.readers.size() == 2 &&
+    // Twice in one kernel is how a rotation reads its two halves. An epilogue is better still.
+    return node.as<Map>() && facts.kernel == nullptr && facts.readers.size() == 2 &&
            facts.readers[0].site == facts.readers[1].site;
   }
 

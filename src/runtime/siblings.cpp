@@ -24,6 +24,9 @@ struct Linear {
   Term bias;
 };
 
+// A layer with so many results fills the GPU by itself, and is better off with its own epilogue.
+constexpr std::int64_t kEnoughResults = 1 << 22;
+
 // Layers stay apart if they turn out not to match, or their weights are not folded. So do those
 // with few rows, whose launches overlap as they are, and so need no second copy of the weights.
 Values joined_linear(const Value& input, const Values& weights,
@@ -33,6 +36,7 @@ Values joined_linear(const Value& input, const Values& weights,
     return input.graph().passes().packing && weight.node->is_steady && weight.rank() == 2 &&
            weight.dtype() == input.dtype() && weight.size(1) == input.size(-1) &&
            input.numel() > kernels::kFewRows * input.size(-1) &&
+           input.numel() * weight.size(0) < kEnoughResults * input.size(-1) &&
            (!biases[i] ||
             (biases[i]->dtype() == input.dtype() && biases[i]->sizes() == Shape{weight.size(0)}));
   };

@@ -48,6 +48,17 @@ def test_a_random_graph(seed, monkeypatch):
     check_graph(seed, [PASSES[seed % len(PASSES)]], monkeypatch)
 
 
+def test_merged_layers_store_their_results_rounded():
+    def gated(x, gate, up):
+        return [torch.nn.functional.silu(x @ gate.t()) * (x @ up.t())]
+
+    inputs = [torch.randn(rows, 32).half() for rows in (16, 256, 256)]
+    compiled = _torch.Compiled(0, translate(make_fx(gated)(*inputs).graph, {1, 2}))
+    *_, (_, _, touched, _) = compiled.profile(*mirror(inputs, DEVICE))
+    # The last launch spans the merged result twice, and its own once.
+    assert touched <= 5 * gated(*inputs)[0].nbytes
+
+
 def write_each(a, b, c):
     a.add_(1)
     b.mul_(c.sum())
