@@ -37,14 +37,19 @@ std::vector<gpu::Capabilities> devices() {
           with_matrices(64, 32 << 10, {64, 64, 16, kHalf})};
 }
 
+AttentionTiling choose_attention(const AttentionSizes& sizes, const gpu::Capabilities& device) {
+  return attention_tilings(sizes, device).at(0);
+}
+
 void expect_fits(const AttentionSizes& sizes, const gpu::Capabilities& device) {
   SCOPED_TRACE(fmt::format("{} rows, head {}, {}", sizes.rows, sizes.head, sizes.dtype));
-  const AttentionTiling tiling = choose_attention(sizes, device);
-  EXPECT_LE(tiling.threads, device.max_threads);
-  EXPECT_LE(tiling.shared_bytes, device.shared_bytes);
-  EXPECT_GE(tiling.head, sizes.head);
-  EXPECT_GE(tiling.value, sizes.value);
-  EXPECT_TRUE(sizes.pass == Pass::Forward || (tiling.splits == 1 && tiling.groups == 1));
+  for (const AttentionTiling& tiling : attention_tilings(sizes, device)) {
+    EXPECT_LE(tiling.threads, device.max_threads);
+    EXPECT_LE(tiling.shared_bytes, device.shared_bytes);
+    EXPECT_GE(tiling.head, sizes.head);
+    EXPECT_GE(tiling.value, sizes.value);
+    EXPECT_TRUE(sizes.pass == Pass::Forward || (tiling.splits == 1 && tiling.groups == 1));
+  }
 }
 
 TEST(AttentionTiling, FitsEveryDevice) {

@@ -9,11 +9,8 @@ constexpr int kMergeThreads = 64;
 
 class ForwardPlanner : AttentionPlanner {
  public:
-  ForwardPlanner(Launches& launches, const Attention& attention, const Body& result,
-                 const Body* logsumexp)
-      : AttentionPlanner(launches, attention, AttentionPass::Forward),
-        result_(result),
-        logsumexp_(logsumexp) {}
+  ForwardPlanner(const AttentionPlanner& planner, const Body& result, const Body* logsumexp)
+      : AttentionPlanner(planner), result_(result), logsumexp_(logsumexp) {}
 
   void plan() const {
     const bool is_vector = tiling_.kernel == AttentionTiling::Kernel::Vector;
@@ -58,7 +55,9 @@ class ForwardPlanner : AttentionPlanner {
 
 void plan_attention(Launches& launches, const Attention& attention, const Body& result,
                     const Body* logsumexp) {
-  ForwardPlanner(launches, attention, result, logsumexp).plan();
+  AttentionPlanner::choose(launches, attention, AttentionPass::Forward, [&](const auto& planner) {
+    ForwardPlanner(planner, result, logsumexp).plan();
+  });
 }
 
 }  // namespace pumice::kernels

@@ -6,7 +6,7 @@ namespace {
 
 class BackwardPlanner : AttentionPlanner {
  public:
-  using AttentionPlanner::AttentionPlanner;
+  explicit BackwardPlanner(const AttentionPlanner& planner) : AttentionPlanner(planner) {}
 
   void plan(const AttentionGradient& gradient, const Body& heads, const Body* values) {
     Shader shader(launches_, "kernels/attention/backward.glsl", tiling_.threads);
@@ -25,13 +25,18 @@ class BackwardPlanner : AttentionPlanner {
 
 void plan_query_gradient(Launches& launches, const Attention& attention,
                          const AttentionGradient& gradient, const Body& query) {
-  BackwardPlanner(launches, attention, AttentionPass::QueryGradients)
-      .plan(gradient, query, nullptr);
+  const auto plan = [&](const auto& planner) {
+    BackwardPlanner(planner).plan(gradient, query, nullptr);
+  };
+  AttentionPlanner::choose(launches, attention, AttentionPass::QueryGradients, plan);
 }
 
 void plan_key_gradients(Launches& launches, const Attention& attention,
                         const AttentionGradient& gradient, const Body& key, const Body& value) {
-  BackwardPlanner(launches, attention, AttentionPass::KeyGradients).plan(gradient, key, &value);
+  const auto plan = [&](const auto& planner) {
+    BackwardPlanner(planner).plan(gradient, key, &value);
+  };
+  AttentionPlanner::choose(launches, attention, AttentionPass::KeyGradients, plan);
 }
 
 }  // namespace pumice::kernels

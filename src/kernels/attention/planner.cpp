@@ -4,6 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "base/hash.h"
+#include "kernels/tuner.h"
+
 namespace pumice::kernels {
 namespace {
 
@@ -44,6 +47,16 @@ Body as_index(Body body, std::int64_t size) {
   return body;
 }
 
+std::uint64_t digest(const AttentionSizes& sizes, const std::vector<AttentionTiling>& tilings) {
+  Hasher hasher;
+  hasher << Ints{sizes.batch, sizes.rows, sizes.columns, sizes.head, sizes.value, sizes.mask_bytes}
+         << sizes.dtype << sizes.pass << sizes.is_causal << sizes.has_dropout;
+  for (const AttentionTiling& tiling : tilings) {
+    hasher << Ints{tiling.threads, tiling.rows, tiling.columns, tiling.buffers, tiling.splits};
+  }
+  return hasher.digest();
+}
+
 }  // namespace
 
 void Matrices::add_to(Shader& shader, std::string_view name, int chunk) const {
@@ -76,8 +89,27 @@ AttentionPlanner::AttentionPlanner(Launches& launches, const Attention& attentio
       query_(by_queries(attention.query, batch_rank_)),
       value_(by_keys(attention.value, batch_rank_)),
       mask_(biases(attention.mask, batch_rank_, pass)),
-      sizes_(find_sizes(pass)),
-      tiling_(choose_attention(sizes_, launches.capabilities)) {}
+      sizes_(find_sizes(pass)) {}
+
+void AttentionPlanner::choose(Launches& launches, const Attention& attention, Pass pass,
+                              const std::function<void(const AttentionPlanner&)>& plan) {
+  AttentionPlanner planner(launches, attention, pass);
+  const AttentionSizes& sizes = planner.sizes_;
+  const std::vector<AttentionTiling> tilings = attention_tilings(sizes, launches.capabilities);
+  int best = 0;
+  // A trial cannot know how much of a cache will be filled.
+  if (launches.tuner != nullptr && !sizes.may_grow()) {
+    const auto candidates = [&](Launches& into, int i) {
+      AttentionPlanner trial(into, attention, pass);
+      trial.tiling_ = tilings[i];
+      plan(trial);
+    };
+    best = launches.tuner->choose(digest(sizes, tilings), launches,
+                                  static_cast<int>(tilings.size()), candidates);
+  }
+  planner.tiling_ = tilings[best];
+  plan(planner);
+}
 
 AttentionSizes AttentionPlanner::find_sizes(Pass pass) const {
   AttentionSizes sizes{.batch = query_.extent(0),

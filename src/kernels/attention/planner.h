@@ -1,6 +1,7 @@
 // What the planners of attention and of its gradients share: filling the holes of tile.glsl.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -34,7 +35,9 @@ Matrices for_queries(const Body& body, std::int64_t batch_rank);
 
 class AttentionPlanner {
  public:
-  AttentionPlanner(Launches& launches, const Attention& attention, AttentionPass pass);
+  // Calls `plan` with a planner for the likeliest tiling, or for each that a tuner tries.
+  static void choose(Launches& launches, const Attention& attention, AttentionPass pass,
+                     const std::function<void(const AttentionPlanner&)>& plan);
 
  protected:
   std::int64_t slabs() const { return sizes_.batch * tiling_.splits; }
@@ -51,9 +54,11 @@ class AttentionPlanner {
   Matrices value_;
   std::optional<Matrices> mask_;
   AttentionSizes sizes_;
-  AttentionTiling tiling_;
+  AttentionTiling tiling_{};
 
  private:
+  AttentionPlanner(Launches& launches, const Attention& attention, AttentionPass pass);
+
   std::int64_t group() const { return query_.body.extent(query_.body.dims_of({batch_rank_})); }
   AttentionSizes find_sizes(AttentionPass pass) const;
   void add_tile(Shader& shader) const;

@@ -6,7 +6,8 @@ const uint kSlots = THREADS / LANES;
 const int kQuads = CHUNK / 4;
 
 uint slot = gl_LocalInvocationIndex / LANES;
-uint own_dim = gl_LocalInvocationIndex % LANES * CHUNK;
+uint own_lane = gl_LocalInvocationIndex % LANES;
+uint own_dim = own_lane * CHUNK;
 
 struct Running {
   float top;
@@ -32,6 +33,13 @@ void raise_top(inout Running running, float top) {
 void accumulate(inout Running running, float share, uvec4 values) {
   running.sum += share;
   EACH (i, kQuads) running.total[i] += share * decode_quad(values, i);
+}
+
+void join(inout Running running, Running other) {
+  raise_top(running, max(running.top, other.top));
+  const float shrink = weight(other.top, running.top);
+  running.sum += shrink * other.sum;
+  EACH (i, kQuads) running.total[i] += shrink * other.total[i];
 }
 
 // A team's slots combine by shuffles, and the teams through shared memory.
@@ -76,7 +84,7 @@ Running combine_teams(uint r) {
     if (kTeams % kTeamSlots != 0 && team >= kTeams) continue;
     const float shrink = weight(team_shares[r][team].x, all.top);
     all.sum += shrink * team_shares[r][team].y;
-    EACH (q, kQuads) all.total[q] += shrink * team_totals[r][q][team][own_dim / CHUNK];
+    EACH (q, kQuads) all.total[q] += shrink * team_totals[r][q][team][own_lane];
   }
   combine_team(all);
   return all;
@@ -87,5 +95,5 @@ void post(uint r, Running running) {
   combine_team(running);
   if (slot % kTeamSlots != 0) return;
   if (own_dim == 0) team_shares[r][slot / kTeamSlots] = vec2(running.top, running.sum);
-  EACH (q, kQuads) team_totals[r][q][slot / kTeamSlots][own_dim / CHUNK] = running.total[q];
+  EACH (q, kQuads) team_totals[r][q][slot / kTeamSlots][own_lane] = running.total[q];
 }

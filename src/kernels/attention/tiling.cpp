@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <optional>
+#include <ranges>
 #include <span>
 
 #include "kernels/body.h"
@@ -59,7 +61,8 @@ AttentionTiling vector_tiling(const AttentionSizes& sizes, const gpu::Capabiliti
           .chunk = chunk,
           .head = lanes * chunk,
           .value = lanes * chunk,
-          .shared_bytes = (products + rows * teams * (2 + lanes * chunk)) * kFloatBytes};
+          .shared_bytes = (products + rows * teams * (2 + lanes * chunk)) * kFloatBytes +
+                          (rows + 2) * lanes * kVectorBytes};
 }
 
 // Splits the columns if cores would idle.
@@ -249,41 +252,50 @@ std::span<const Blocks> choices(Pass pass, const gpu::Capabilities& device) {
   return pass == Pass::Forward ? std::span<const Blocks>(kForward) : kBackward;
 }
 
-std::optional<AttentionTiling> matrix_tiling(const AttentionSizes& sizes,
-                                             const gpu::Capabilities& device) {
+// Each choice that fits, with its best number of splits.
+std::vector<AttentionTiling> matrix_tilings(const AttentionSizes& sizes,
+                                            const gpu::Capabilities& device) {
   constexpr std::int64_t kUsualCache = 512;
   const std::optional<gpu::MatrixShape> matrix = find_matrix(sizes.dtype, device);
-  if (!matrix) return std::nullopt;
+  if (!matrix) return {};
   AttentionSizes usual = sizes;
   if (sizes.may_grow()) usual.columns = kUsualCache;
+  const bool may_split = sizes.pass == Pass::Forward && !sizes.may_grow();
 
-  std::optional<AttentionTiling> best;
-  double least = 0;
+  std::multimap<double, AttentionTiling> by_time;
   for (const Blocks& blocks : choices(sizes.pass, device)) {
-    std::optional<AttentionTiling> tiling = fitted(sizes, device, *matrix, blocks);
-    const bool may_split = sizes.pass == Pass::Forward && !sizes.may_grow();
-    for (; tiling && tiling->splits <= (may_split ? kMostSplits : 1);
-         tiling->splits += 1 + tiling->splits / 4) {
-      const double time = estimate(usual, device, blocks, *tiling);
-      if (!best || time < least) best = tiling, least = time;
+    std::optional<AttentionTiling> best = fitted(sizes, device, *matrix, blocks);
+    if (!best) continue;
+    double least = estimate(usual, device, blocks, *best);
+    for (AttentionTiling split = *best; may_split && split.splits < kMostSplits;) {
+      split.splits = std::min(split.splits + 1 + split.splits / 4, kMostSplits);
+      const double time = estimate(usual, device, blocks, split);
+      if (time < least) best = split, least = time;
     }
+    if (sizes.may_grow()) {
+      best->splits =
+          count_splits(sizes, *best, 2L * device.cores, 2 * kUsualCache / best->columns + 1);
+    }
+    by_time.emplace(least, *best);
   }
-  if (best && sizes.may_grow())
-    best->splits =
-        count_splits(sizes, *best, 2L * device.cores, 2 * kUsualCache / best->columns + 1);
-  return best;
+  const auto tilings = std::views::values(by_time);
+  return {tilings.begin(), tilings.end()};
 }
 
 }  // namespace
 
-AttentionTiling choose_attention(const AttentionSizes& sizes, const gpu::Capabilities& device) {
-  const bool has_few_rows = sizes.pass == Pass::Forward && sizes.rows <= kMostVectorRows;
+std::vector<AttentionTiling> attention_tilings(const AttentionSizes& sizes,
+                                               const gpu::Capabilities& device) {
+  std::vector<AttentionTiling> tilings = matrix_tilings(sizes, device);
+  // A tile of floats has at least 16 rows, and computes them all.
+  const int most_rows = (tilings.empty() ? 2 : 1) * kMostVectorRows;
+  const bool has_few_rows = sizes.pass == Pass::Forward && sizes.rows <= most_rows;
   if (sizes.is_decoding || (has_few_rows && !sizes.has_dropout))
-    return vector_tiling(sizes, device);
-  if (std::optional<AttentionTiling> tiling = matrix_tiling(sizes, device)) return *tiling;
+    return {vector_tiling(sizes, device)};
+  if (!tilings.empty()) return tilings;
   AttentionTiling tiling = float_tiling(sizes, device);
   tiling.splits = count_splits(sizes, tiling, 4L * device.cores, 4);
-  return tiling;
+  return {tiling};
 }
 
 }  // namespace pumice::kernels

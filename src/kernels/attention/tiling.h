@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/dtype.h"
 #include "gpu/capabilities.h"
@@ -62,6 +63,8 @@ struct AttentionTiling {
   int stage_bytes = 0;
 };
 
-AttentionTiling choose_attention(const AttentionSizes& sizes, const gpu::Capabilities& device);
+// At least one tiling, from the likeliest to be quickest.
+std::vector<AttentionTiling> attention_tilings(const AttentionSizes& sizes,
+                                               const gpu::Capabilities& device);
 
 }  // namespace pumice::kernels

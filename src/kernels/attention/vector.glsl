@@ -33,7 +33,7 @@ shared float slot_products[kScores][kSlots];
 void sum_over_lanes(inout float products[kScores]) {
   EACH (i, kScores) lane_products[i][gl_LocalInvocationIndex] = products[i];
   barrier();
-  for (uint i = own_dim / CHUNK; i < kScores; i += LANES) {
+  for (uint i = own_lane; i < kScores; i += LANES) {
     float sum = 0;
     EACH (lane, LANES) sum += lane_products[i][slot * LANES + lane];
     slot_products[i][slot] = sum;
@@ -69,8 +69,18 @@ float bias(Tile tile, uint row, uint key) {
 #endif
 }
 
-uvec4 queries[ROWS];
-Running running[ROWS];
+// The slots that must call sum_over_lanes() together.
+const uint kUnison = HAS_SUBGROUPS != 0 && LANES <= SUBGROUP_SIZE ? kTeamSlots : kSlots;
+
+// A few slots compute these for all, rotation and norm included, while keys are on their way.
+shared uvec4 shared_queries[ROWS][LANES];
+
+void share_queries(Tile tile) {
+  for (uint r = slot; r < (ROWS + kUnison - 1) / kUnison * kUnison; r += kSlots) {
+    const uvec4 query = query_chunk(tile.batch, min(tile.row + r, rows - 1), own_dim);
+    if (r < ROWS) shared_queries[r][own_lane] = query;
+  }
+}
 
 #ifdef new_key_WIDTH
 #if SUMS_NEW_KEY
@@ -80,36 +90,47 @@ CHUNK_LOADER(new_key_chunk, new_key, head_size)
 #endif
 CHUNK_LOADER(new_value_chunk, new_value, value_size)
 
-// The token's own, which stand in for those at its position in the cache.
-uvec4 own_key, own_value;
-
 QUAD_WRITER(write_key, key_slot, head_size)
 QUAD_WRITER(write_value, value_slot, value_size)
 
+// The token's own, which stand in for those at its position in the cache.
+shared uvec4 own_key[LANES], own_value[LANES];
+
 // Other workgroups may be reading that position, but they do not use what they find.
 void append(Tile tile) {
-  if (tile.row > 0 || tile.split > 0 || slot != kSlots - 1 || !indices_are_good) return;
+  if (slot < kSlots - kUnison || tile.split != tile.busy_splits - 1) return;
+  const uvec4 value = new_value_chunk(tile.batch, 0, own_dim);
+  const uvec4 key = new_key_chunk(tile.batch, 0, own_dim);
+  if (slot != kSlots - 1) return;
+  own_key[own_lane] = key;
+  own_value[own_lane] = value;
+  if (tile.row > 0 || !indices_are_good) return;
   EACH (q, kQuads) {
-    write_key(tile.batch, tile.past, own_dim + 4 * q, decode_quad(own_key, q));
-    write_value(tile.batch, tile.past, own_dim + 4 * q, decode_quad(own_value, q));
+    write_key(tile.batch, tile.past, own_dim + 4 * q, decode_quad(key, q));
+    write_value(tile.batch, tile.past, own_dim + 4 * q, decode_quad(value, q));
   }
 }
 #endif
 
-void take_step(Tile tile, uint first) {
-  uvec4 keys[kUnroll], values[kUnroll];
-  float biases[kScores], scores[kScores];
+uvec4 queries[ROWS], keys[kUnroll], values[kUnroll];
+float biases[kScores];
+Running running[ROWS];
+
+void fetch_step(Tile tile, uint first) {
   EACH (i, kUnroll) keys[i] = key_chunk(tile.batch, clamped(tile, first + i * kSlots), own_dim);
   EACH (i, kUnroll) values[i] = value_chunk(tile.batch, clamped(tile, first + i * kSlots), own_dim);
   EACH (i, kScores) biases[i] = bias(tile, tile.row + i / kUnroll, first + i % kUnroll * kSlots);
+}
+
+void take_step(Tile tile, uint first) {
   EACH (i, kUnroll) {
 #ifdef new_key_WIDTH
-    const bvec4 is_own = bvec4(first + i * kSlots == tile.past);
-    keys[i] = mix(keys[i], own_key, is_own);
-    values[i] = mix(values[i], own_value, is_own);
+    if (first + i * kSlots == tile.past)
+      keys[i] = own_key[own_lane], values[i] = own_value[own_lane];
 #endif
     values[i] = chunk_or_zeros(first + i * kSlots < tile.end, values[i]);
   }
+  float scores[kScores];
   EACH (i, kScores) scores[i] = chunk_product(queries[i / kUnroll], keys[i % kUnroll]);
   sum_over_lanes(scores);
 
@@ -127,7 +148,8 @@ void take_step(Tile tile, uint first) {
   }
 }
 
-void write_results(Tile tile) {
+// Combines the slots into the result, or into this split's part of it.
+void write_results(Tile tile, bool is_part) {
   REPEAT(r, ROWS, post(r, running[r]));
   barrier();
   for (uint r = slot / kTeamSlots; r < min(ROWS, rows - tile.row); r += kTeams) {
@@ -136,12 +158,9 @@ void write_results(Tile tile) {
     EACH (q, kQuads) {
       const uint row = tile.row + r, dim = own_dim + 4 * q;
 #if SPLIT
-      if (MERGES == 0 || tile.busy_splits > 1) {
-        leave_partial(tile.batch, tile.split, row, dim, all.total[q], all.top, all.sum);
-        continue;
-      }
+      if (is_part) leave_partial(tile.batch, tile.split, row, dim, all.total[q], all.top, all.sum);
 #endif
-      finish(tile.batch, row, dim, all.total[q], all.top, all.sum);
+      if (!is_part) finish(tile.batch, row, dim, all.total[q], all.top, all.sum);
     }
   }
 }
@@ -150,39 +169,61 @@ void write_results(Tile tile) {
 shared bool is_last;
 
 // The split that ends last merges them all, which saves a launch. None waits for another.
-void merge_if_last(Tile tile) {
+bool ends_last(Tile tile) {
   memoryBarrierBuffer();
   barrier();
   if (gl_LocalInvocationIndex == 0) {
     Bits32 count = Bits32(element(counts, tile.batch * row_tiles.x + tile.row / ROWS, 4));
     is_last = atomicAdd(count.bits, 1u) == tile.busy_splits - 1;
-    if (is_last) atomicExchange(count.bits, 0u);
-    memoryBarrierBuffer();
+    if (is_last) {
+      memoryBarrierBuffer();
+      atomicExchange(count.bits, 0u);
+    }
   }
   barrier();
-  if (!is_last) return;
-  const uint quads = min(ROWS, rows - tile.row) * (VALUE / 4);
-  for (uint at = gl_LocalInvocationIndex; at < quads; at += THREADS) {
-    merge_splits(tile.batch, tile.busy_splits, tile.row + at / (VALUE / 4), at % (VALUE / 4) * 4);
+  return is_last;
+}
+
+// The slots take the splits in turn, as they did the keys.
+void take_splits(Tile tile) {
+  EACH (r, ROWS) running[r] = no_scores();
+  for (uint split = slot; split < tile.busy_splits; split += kSlots) {
+    Running parts[ROWS];
+    EACH (r, ROWS) {
+      const uint row = min(tile.row + r, rows - 1);
+      const vec4 share = partial(tile.batch, split, row, 0).quad;
+      parts[r].top = share.x, parts[r].sum = share.y;
+      EACH (q, kQuads)
+        parts[r].total[q] = partial(tile.batch, split, row, 1 + own_dim / 4 + q).quad;
+    }
+    EACH (r, ROWS) join(running[r], parts[r]);
   }
 }
 #endif
 
 void kernel(uint workgroup) {
   const Tile tile = find_tile(workgroup);
-  REPEAT(r, ROWS, queries[r] = query_chunk(tile.batch, min(tile.row + r, rows - 1), own_dim));
-  EACH (r, ROWS) running[r] = no_scores();
-#ifdef new_key_WIDTH
-  own_key = new_key_chunk(tile.batch, 0, own_dim);
-  own_value = new_value_chunk(tile.batch, 0, own_dim);
-#endif
   if (MERGES != 0 && tile.split >= tile.busy_splits) return;
-  for (uint first = tile.first; first < tile.end; first += COLUMNS) take_step(tile, first + slot);
+  // NVIDIA's compiler would save registers by loading each key as it is needed, but it moves no
+  // load past a barrier or the end of a loop.
+  uint first = tile.first;
+  fetch_step(tile, first + slot);
+  share_queries(tile);
 #ifdef new_key_WIDTH
   append(tile);
 #endif
-  write_results(tile);
+  barrier();
+  EACH (r, ROWS) queries[r] = shared_queries[r][own_lane], running[r] = no_scores();
+  while (true) {
+    take_step(tile, first + slot);
+    first += COLUMNS;
+    if (first >= tile.end) break;
+    fetch_step(tile, first + slot);
+  }
 #if MERGES
-  if (tile.busy_splits > 1) merge_if_last(tile);
+  write_results(tile, tile.busy_splits > 1);
+  if (tile.busy_splits == 1 || !ends_last(tile)) return;
+  take_splits(tile);
 #endif
+  write_results(tile, SPLIT != 0 && MERGES == 0);
 }
