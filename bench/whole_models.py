@@ -182,9 +182,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=list(RUNTIMES))
+    parser.add_argument("--storage", choices=["buffers", "images"], help="else the GPU's default")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models built at once")
     parser.add_argument("--plot", type=Path, help="an .svg to draw; needs matplotlib")
     options = parser.parse_args()
+    if options.storage:
+        os.environ["PUMICE_STORAGE"] = options.storage
     FILES.mkdir(parents=True, exist_ok=True)
 
     tasks = [(m, r) for m in options.models for r in options.runtimes if can_run(m, r)]

@@ -12,10 +12,11 @@ namespace {
 // By their names in PUMICE_DISABLE.
 std::vector<std::string> features(const gpu::Capabilities& can) {
   const std::initializer_list<std::pair<const char*, bool>> all{
-      {"int64", can.int64},         {"float64", can.float64},
-      {"float16", can.float16},     {"storage8", can.storage8},
-      {"storage16", can.storage16}, {"float_controls", can.float_controls},
-      {"subgroups", can.subgroups}, {"cooperative_matrices", !can.cooperative_matrices.empty()}};
+      {"int64", can.int64},           {"float64", can.float64},
+      {"float16", can.float16},       {"storage8", can.storage8},
+      {"storage16", can.storage16},   {"float_controls", can.float_controls},
+      {"subgroups", can.subgroups},   {"cooperative_matrices", !can.cooperative_matrices.empty()},
+      {"images", can.image_bytes > 0}};
   std::vector<std::string> names;
   for (const auto& [name, is_present] : all) {
     if (is_present) names.emplace_back(name);

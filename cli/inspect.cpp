@@ -71,6 +71,15 @@ json::array to_json(const std::vector<Port>& ports, const std::vector<Shape>& sh
   return list;
 }
 
+json::array to_json(const std::vector<Report::Image>& images) {
+  json::array list;
+  for (const auto& [role, op, dtype, sizes] : images) {
+    list.push_back(json::object{
+        {"role", role}, {"op", op}, {"dtype", format_as(dtype)}, {"sizes", json_list(sizes)}});
+  }
+  return list;
+}
+
 json::object to_json(const Model& model, const Planned& planned) {
   const Report& report = planned.report;
   json::array launches;
@@ -83,6 +92,7 @@ json::object to_json(const Model& model, const Planned& planned) {
           {"conditions", json_list(conditions(model))},
           {"ops", json::object(model.ops().begin(), model.ops().end())},
           {"launches", launches},
+          {"images", to_json(report.images)},
           {"memory", json::object{{"weight_bytes", model.weight_bytes()},
                                   {"folded_bytes", report.folded_bytes},
                                   {"arena_bytes", report.arena_bytes},
@@ -134,6 +144,15 @@ void print_ops(const Model& model) {
   table.print();
 }
 
+void print_images(const std::vector<Report::Image>& images) {
+  Table table(fmt::format("Read as images, packed along the last dim: {}", images.size()), "<<<><");
+  for (const auto& [role, op, dtype, sizes] : images) {
+    table.add({role, fmt::to_string(dtype), fmt::to_string(sizes),
+               bytes_text(numel(sizes) * size_of(dtype)), op});
+  }
+  table.print();
+}
+
 void print_plan(const Model& model, const Planned& planned) {
   const Report& report = planned.report;
   Table shapes(fmt::format("Planned on {} for", info_of(model.device()).name), "<<<");
@@ -152,6 +171,7 @@ void print_plan(const Model& model, const Planned& planned) {
                   bytes_text(launch.bytes), ops_text(launch)});
   }
   launches.print();
+  if (!report.images.empty()) print_images(report.images);
 
   Table memory("Memory", "<><");
   memory.add({"weights", bytes_text(model.weight_bytes())});

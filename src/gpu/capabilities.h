@@ -20,6 +20,7 @@ struct MatrixShape {
 // also its name in PUMICE_DISABLE.
 struct Capabilities {
   bool int64 = false;
+  bool int64_atomics = false;  // on buffers; only with int64
   bool float64 = false;
   bool float16 = false;         // float16_t arithmetic, with conversions that round to even
   bool storage8 = false;        // 8-bit loads and stores
@@ -32,6 +33,8 @@ struct Capabilities {
   // Whether 16 x 16 x 16 matrices lie over 32 lanes as gpu/matrix_layout.glsl describes, so that a
   // kernel can set their elements itself.
   bool quad_matrices = false;
+  // The largest array that plans read as an image, or 0 where they read none. Its name is `images`.
+  std::uint64_t image_bytes = 0;
 
   int subgroup_size = 32;  // without `subgroups`, only a hint of the SIMD width
   int max_threads = 128;   // in a workgroup

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "gpu/images.h"
 #include "gpu/pipelines.h"
 
 namespace pumice::gpu {
@@ -24,6 +25,10 @@ void barrier_between(vk::CommandBuffer buffer, vk::PipelineStageFlags earlier,
 
 void CommandWriter::dispatch(const Pipeline& pipeline, const std::array<std::uint32_t, 3>& grid,
                              std::span<const std::uint32_t> push) {
+  if (bound_ == nullptr && context_.images != nullptr) {
+    buffer_.bindDescriptorSets(vk::PipelineBindPoint::eCompute, context_.layout, 0,
+                               context_.images->handle(), {});
+  }
   if (std::exchange(bound_, &pipeline) != &pipeline) {
     buffer_.bindPipeline(vk::PipelineBindPoint::eCompute, pipeline.handle());
   }

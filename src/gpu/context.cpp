@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/error.h"
+#include "gpu/images.h"
 #include "gpu/instance.h"
 
 namespace pumice::gpu {
@@ -46,11 +48,19 @@ Context::Context(vk::PhysicalDevice physical) : queue_family(find_queue_family(p
   queue = device.getQueue(queue_family, 0);
   allocator = create_allocator(physical, device, traits.memory_budget);
 
+  if (capabilities.image_bytes > 0 && !images_fit_buffers(*this)) capabilities.image_bytes = 0;
+  check(capabilities.image_bytes > 0 || !traits.needs_images, Fault::Device,
+        "PUMICE_STORAGE is images, but this GPU's driver cannot read its buffers as images");
+  if (capabilities.image_bytes > 0) images = new ImageSet(device);
+
+  const vk::DescriptorSetLayout set = images != nullptr ? images->layout() : nullptr;
   const vk::PushConstantRange range{.stageFlags = vk::ShaderStageFlagBits::eCompute,
                                     .size = 4U * capabilities.push_words};
-  layout = must(
-      device.createPipelineLayout({.pushConstantRangeCount = 1, .pPushConstantRanges = &range}),
-      "create a pipeline layout");
+  layout = must(device.createPipelineLayout({.setLayoutCount = set ? 1U : 0U,
+                                             .pSetLayouts = &set,
+                                             .pushConstantRangeCount = 1,
+                                             .pPushConstantRanges = &range}),
+                "create a pipeline layout");
 }
 
 }  // namespace pumice::gpu

@@ -8,6 +8,7 @@
 
 namespace pumice::gpu {
 
+class ImageSet;
 class Submitter;
 
 // It lasts as long as the process, and so does what is made from it, apart from memory.
@@ -18,7 +19,8 @@ struct Context {
   Traits traits;
   vk::Device device;
   VmaAllocator allocator = nullptr;
-  vk::PipelineLayout layout;  // of every pipeline: push constants and nothing else
+  ImageSet* images = nullptr;  // null without Capabilities::image_bytes
+  vk::PipelineLayout layout;   // of every pipeline: push constants, and any images
 
   std::uint32_t queue_family;
   vk::Queue queue;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/settings.h"
+#include "gpu/images.h"
 #include "gpu/limits.h"
 
 namespace pumice::gpu {
@@ -32,6 +34,7 @@ Features::Features(vk::PhysicalDevice physical, std::uint32_t queue_family)
   find_types();
   find_subgroups();
   find_matrices();
+  find_images();
   find_memory();
   lower_limits(setting("PUMICE_LIMITS"), capabilities_, traits_);
 }
@@ -177,6 +180,28 @@ void Features::find_matrices() {
   }
 }
 
+void Features::find_images() {
+  const std::string_view storage = setting("PUMICE_STORAGE");
+  check(storage.empty() || storage == "images" || storage == "buffers", Fault::Value,
+        "PUMICE_STORAGE must be images or buffers, got {:?}", storage);
+  if (!allowed("images") || storage != "images") return;
+  traits_.needs_images = storage == "images";
+
+  const auto vulkan12 = features<vk::PhysicalDeviceVulkan12Features>();
+  if (!physical_.getFeatures().shaderSampledImageArrayDynamicIndexing ||
+      !vulkan12.runtimeDescriptorArray || !vulkan12.descriptorBindingPartiallyBound ||
+      !vulkan12.descriptorBindingSampledImageUpdateAfterBind ||
+      !vulkan12.descriptorBindingUpdateUnusedWhilePending) {
+    return;
+  }
+  capabilities_.image_bytes = most_image_bytes(physical_);
+  core_.features.shaderSampledImageArrayDynamicIndexing = true;
+  vulkan12_.runtimeDescriptorArray = true;
+  vulkan12_.descriptorBindingPartiallyBound = true;
+  vulkan12_.descriptorBindingSampledImageUpdateAfterBind = true;
+  vulkan12_.descriptorBindingUpdateUnusedWhilePending = true;
+}
+
 void Features::find_memory() {
   // Drivers that report no limit still fail on a buffer of 4 GiB.
   traits_.largest_allocation =
@@ -186,7 +211,9 @@ void Features::find_memory() {
   if (traits_.memory_budget) extensions_.push_back(vk::EXTMemoryBudgetExtensionName);
 
   const vk::QueueFlags queue = physical_.getQueueFamilyProperties()[queue_family_].queueFlags;
+  // An image cannot span the pieces of a sparse buffer.
   traits_.sparse_binding = physical_.getFeatures().sparseBinding &&
+                           capabilities_.image_bytes == 0 &&
                            (queue & vk::QueueFlagBits::eSparseBinding) && allowed("sparse_binding");
   core_.features.sparseBinding = traits_.sparse_binding;
 }

@@ -15,6 +15,7 @@ struct Traits {
   bool software = false;
   bool memory_budget = false;
   bool sparse_binding = false;
+  bool needs_images = false;        // the user has asked for them
   bool variable_subgroups = false;  // a pipeline must ask for Capabilities::subgroup_size
   float timestamp_ns = 0;           // a tick, or 0 without timestamps
   std::uint64_t largest_allocation = 0;
@@ -46,6 +47,7 @@ class Features {
   void find_types();
   void find_subgroups();
   void find_matrices();
+  void find_images();
   void find_memory();
   int count_cores() const;
 

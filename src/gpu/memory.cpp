@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
 #include "gpu/context.h"
+#include "gpu/images.h"
 
 namespace pumice::gpu {
 namespace {
@@ -25,11 +27,15 @@ class VulkanMemory final : public Memory {
  public:
   // Returns null if there is no room.
   static std::unique_ptr<Memory> create(Context& context, std::uint64_t bytes,
-                                        const VmaAllocationCreateInfo& placement) {
+                                        const VmaAllocationCreateInfo& placement,
+                                        bool has_images = false) {
     auto memory = std::make_unique<VulkanMemory>(context);
     const bool sparse = bytes > context.traits.largest_allocation;
     if (!memory->create_buffer(bytes, sparse)) return nullptr;
-    if (!(sparse ? memory->bind_pieces(placement) : memory->bind_whole(placement))) return nullptr;
+    const bool is_bound = sparse       ? memory->bind_pieces(placement)
+                          : has_images ? memory->bind_with_images(placement)
+                                       : memory->bind_whole(placement);
+    if (!is_bound) return nullptr;
     memory->address = context.device.getBufferAddress({.buffer = memory->buffer_});
     return memory;
   }
@@ -37,6 +43,7 @@ class VulkanMemory final : public Memory {
   explicit VulkanMemory(Context& context) : context_(context) {}
 
   ~VulkanMemory() override {
+    images_.reset();
     context_.device.destroyBuffer(buffer_);
     for (VmaAllocation piece : pieces_) vmaFreeMemory(context_.allocator, piece);
   }
@@ -68,6 +75,22 @@ class VulkanMemory final : public Memory {
     return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
   }
 
+  // The allocation does not name the buffer, since one that did could hold nothing else.
+  bool bind_with_images(const VmaAllocationCreateInfo& placement) try {
+    const VkMemoryRequirements needs = images_.emplace(context_).create(buffer_, size);
+    VmaAllocation piece = nullptr;
+    VmaAllocationInfo info{};
+    must(vk::Result{vmaAllocateMemory(context_.allocator, &needs, &placement, &piece, &info)},
+         "allocate memory");
+    pieces_.push_back(piece);
+    mapped = static_cast<std::byte*>(info.pMappedData);
+    first_image = images_->bind(piece);
+    return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
+  } catch (const Error& error) {
+    if (error.fault() != Fault::OutOfMemory) throw;
+    return false;
+  }
+
   // Backs one range of addresses with several allocations.
   bool bind_pieces(const VmaAllocationCreateInfo& placement) {
     const vk::MemoryRequirements whole = context_.device.getBufferMemoryRequirements(buffer_);
@@ -96,6 +119,7 @@ class VulkanMemory final : public Memory {
   Context& context_;
   vk::Buffer buffer_;
   std::vector<VmaAllocation> pieces_;
+  std::optional<MemoryImages> images_;
 };
 
 }  // namespace
@@ -106,7 +130,8 @@ std::unique_ptr<Memory> allocate_device_memory(Context& context, std::uint64_t b
   return VulkanMemory::create(context, bytes,
                               {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT |
                                         VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,
-                               .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT});
+                               .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT},
+                              context.images != nullptr);
 }
 
 std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t bytes,

@@ -16,7 +16,8 @@ struct Memory {
   std::uint64_t handle = 0;  // the VkBuffer
   std::uint64_t address = 0;
   std::uint64_t size = 0;
-  std::byte* mapped = nullptr;  // coherent, if not null
+  std::byte* mapped = nullptr;    // coherent, if not null
+  std::uint32_t first_image = 0;  // in the ImageSet
 };
 
 // Returns null if the driver or the memory budget has no room.

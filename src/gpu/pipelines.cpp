@@ -79,7 +79,7 @@ vk::Pipeline Pipelines::build(const ShaderSource& source) const {
   const std::uint64_t key =
       (Hasher() << Binaries::kFormat << compilation_digest(source) << context_.traits.driver_digest
                 << context_.capabilities.subgroups << context_.capabilities.subgroup_size
-                << context_.capabilities.push_words)
+                << context_.capabilities.push_words << (context_.images != nullptr))
           .digest();
   const std::optional<std::string> stored = disk_.load(key);
   Binaries binaries = stored ? Binaries::unpack(*stored) : Binaries{compile(source)};

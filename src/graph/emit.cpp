@@ -57,6 +57,7 @@ class BodyBuilder {
     } else {
       result.id = storage_.buffer(node);
       result.alignment = storage_.alignment(node);
+      result.is_image = use.state != State::Target && storage_.is_image(node);
     }
     return result;
   }
@@ -146,6 +147,8 @@ class Emitter {
     for (const Body& copy : deferred_) kernels::plan_map(launches_, copy);
   }
 
+  const Storage& storage() const { return storage_; }
+
  private:
   Body build(const Site& site) { return BodyBuilder(site, storage_).build(); }
 
@@ -192,6 +195,11 @@ class Emitter {
 
 }  // namespace
 
-void emit(const Graph& graph, kernels::Launches& launches) { Emitter(graph, launches).emit(); }
+std::vector<Image> emit(const Graph& graph, kernels::Launches& launches) {
+  Emitter emitter(graph, launches);
+  emitter.emit();
+  if (!graph.passes().images || launches.capabilities.image_bytes == 0) return {};
+  return list_images(graph, launches, emitter.storage().arrays(graph));
+}
 
 }  // namespace pumice::graph

@@ -13,6 +13,7 @@ Passes Passes::for_programs() {
           .folding = !is_disabled("folding"),
           .packing = !is_disabled("packing"),
           .layout = !is_disabled("layout"),
+          .images = !is_disabled("images"),
           .siblings = !is_disabled("siblings"),
           .schedule = !is_disabled("schedule"),
           .baking = !is_disabled("baking"),

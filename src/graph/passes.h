@@ -15,6 +15,7 @@ struct Passes {
   bool folding = false;   // computes and packs ahead what depends on weights alone
   bool packing = false;   // lets folding keep a second copy of a weight, in a quicker layout
   bool layout = false;    // lets lowerings choose other strides than PyTorch's
+  bool images = false;    // reads weights and activations as images, on a GPU that has them
   bool siblings = false;  // merges products of one input with several weights
   bool schedule = false;  // groups independent launches
   bool baking = false;    // makes sizes constants of the shaders

@@ -10,6 +10,7 @@
 
 #include "base/stats.h"
 #include "gpu/compiler.h"
+#include "gpu/image_address.h"
 #include "graph/emit.h"
 #include "graph/schedule.h"
 #include "graph/tuning.h"
@@ -58,7 +59,7 @@ Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
   kernels::Launches launches{.capabilities = device.capabilities(),
                              .bake_sizes = graph.passes().baking,
                              .tuner = tuner.get()};
-  emit(graph, launches);
+  images_ = emit(graph, launches);
   if (graph.passes().schedule) schedule(launches);
   const auto first_temporary = std::ssize(graph.inputs()) + std::ssize(graph.outputs());
   arena_ = place_buffers(launches, first_temporary, graph.passes().arena);
@@ -103,14 +104,19 @@ gpu::Span Plan::locate(const Bindings& bindings, const Launch::Range& range) con
   return {given.buffer, given.offset + range.offset, range.size};
 }
 
+std::uint64_t Plan::resolve(const Bindings& bindings, const Launch::Address& address) const {
+  if (address.buffer == kernels::kFaultBuffer) return device_.stream().fault_address();
+  const gpu::Span span = locate(bindings, {address.buffer, address.offset, 0});
+  return address.texel_element == 0 ? span.address()
+                                    : gpu::image_address(device_, span, address.texel_element);
+}
+
 void Plan::fill_words(std::size_t i, const Bindings& bindings, std::uint32_t* words) const {
   const Launch& launch = launches_[i];
   std::ranges::copy(launch.words, words);
-  for (const auto& [word, buffer, offset] : launch.addresses) {
-    const std::uint64_t address = buffer == kernels::kFaultBuffer
-                                      ? device_.stream().fault_address()
-                                      : locate(bindings, {buffer, offset, 0}).address();
-    std::memcpy(&words[word], &address, sizeof address);
+  for (const Launch::Address& address : launch.addresses) {
+    const std::uint64_t bits = resolve(bindings, address);
+    std::memcpy(&words[address.word], &bits, sizeof bits);
   }
   for (const auto& [word, id, dtype] : launch.parameters) {
     // A negative id counts from the end, where the keys of random numbers are.

@@ -8,6 +8,7 @@
 #include "gpu/device.h"
 #include "graph/arena.h"
 #include "graph/graph.h"
+#include "graph/images.h"
 
 namespace pumice::graph {
 
@@ -56,15 +57,18 @@ class Plan {
   gpu::Device& device() const { return device_; }
   const std::vector<kernels::Launch>& launches() const { return launches_; }
   const Arena& arena() const { return arena_; }
+  const std::vector<Image>& images() const { return images_; }
 
  private:
   void find_pipelines();
+  std::uint64_t resolve(const Bindings& bindings, const kernels::Launch::Address& address) const;
   gpu::Span locate(const Bindings& bindings, const kernels::Launch::Range& range) const;
 
   gpu::Device& device_;
   std::vector<kernels::Launch> launches_;
   std::vector<const gpu::Pipeline*> pipelines_;
   Arena arena_;
+  std::vector<Image> images_;
   std::vector<Graph::RangeCheck> range_checks_;
 };
 

@@ -24,8 +24,8 @@ struct Describer {
   }
 
   void add(const Operand& operand) {
-    const auto& [kind, dtype, id, strides, offset, alignment, lookups, number] = operand;
-    hasher << kind << dtype << strides << offset << alignment << lookups.size();
+    const auto& [kind, dtype, id, strides, offset, alignment, lookups, number, is_image] = operand;
+    hasher << kind << dtype << strides << offset << alignment << is_image << lookups.size();
     if (kind == Operand::Kind::Memory) {
       add_buffer(id);
     } else {

@@ -5,12 +5,9 @@
 #include <mutex>
 #include <utility>
 
+#include "gpu/image_address.h"
+
 namespace pumice::graph {
-namespace {
-
-std::uint64_t address_of(const gpu::Span& span) { return span.size > 0 ? span.address() : 0; }
-
-}  // namespace
 
 // Replays never overlap on the GPU, so one arena serves them all. It lasts as long as any of them.
 struct Replay::SharedArena {
@@ -43,9 +40,14 @@ Replay::Replay(gpu::Device& device, const Graph& graph)
   }
 }
 
+Replay::Location Replay::location_of(const gpu::Span& span) const {
+  if (span.size == 0) return {};
+  return {span.address(), plan_.images().empty() ? 0 : gpu::image_address(plan_.device(), span, 4)};
+}
+
 bool Replay::has_moved(std::span<const gpu::Span> buffers) const {
   for (std::size_t i = 0; recording_ && i < is_steady_.size(); ++i) {
-    if (is_steady_[i] && recorded_[i] != address_of(buffers[i])) return true;
+    if (is_steady_[i] && recorded_[i] != location_of(buffers[i])) return true;
   }
   return false;
 }
@@ -83,11 +85,12 @@ void Replay::run(std::span<const gpu::Span> buffers, std::span<const Scalar> par
     arena_->buffer = plan_.device().allocate(std::max<std::uint64_t>(plan_.arena().bytes, 1));
   }
   const Bindings bindings{buffers, parameters, arena_->buffer.get()};
-  if (!recording_ || has_moved(buffers) || recorded_.back() != bindings.arena->address) {
+  const Location arena = location_of({bindings.arena, 0, bindings.arena->size});
+  if (!recording_ || has_moved(buffers) || recorded_.back() != arena) {
     recording_ = record(bindings, false);
-    recorded_.resize(buffers.size());
-    std::ranges::transform(buffers, recorded_.begin(), address_of);
-    recorded_.push_back(bindings.arena->address);
+    recorded_.clear();
+    for (const gpu::Span& buffer : buffers) recorded_.push_back(location_of(buffer));
+    recorded_.push_back(arena);
   }
 
   for (std::uint32_t* words = table_.data(); const std::size_t i : per_call_) {

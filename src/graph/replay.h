@@ -26,6 +26,14 @@ class Replay {
  private:
   struct SharedArena;
 
+  // Memory that is freed and allocated again may get its old address, but other images.
+  struct Location {
+    std::uint64_t address = 0;
+    std::uint64_t in_images = 0;
+    bool operator==(const Location&) const = default;
+  };
+
+  Location location_of(const gpu::Span& span) const;
   static std::shared_ptr<SharedArena> arena_of(const gpu::Device& device);
   std::shared_ptr<gpu::Recording> record(const Bindings& bindings, bool timed);
 
@@ -37,7 +45,7 @@ class Replay {
   std::vector<std::uint32_t> table_;
 
   std::shared_ptr<gpu::Recording> recording_;
-  std::vector<std::uint64_t> recorded_;  // the addresses of its buffers, and then of its arena
+  std::vector<Location> recorded_;  // of its buffers, and then of its arena
 };
 
 }  // namespace pumice::graph

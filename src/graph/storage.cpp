@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/images.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -31,10 +33,14 @@ bool copies_in_step(const Step& step) {
 }  // namespace
 
 Storage::Storage(const Graph& graph, std::deque<Step>& steps, kernels::Launches& launches)
-    : launches_(launches), older_(graph.nodes().size()), buffers_(graph.nodes().size()) {
+    : launches_(launches),
+      older_(graph.nodes().size()),
+      is_overwritten_(graph.nodes().size()),
+      buffers_(graph.nodes().size()) {
   for (std::size_t i = 0; graph.passes().in_place && i < steps.size(); ++i) {
     if (copies_in_step(steps[i]) && can_share(graph, steps, i)) {
       older_[target_of(steps[i]).node->id] = source_of(steps[i]).node;
+      is_overwritten_[source_of(steps[i]).node->id] = true;
     }
   }
   std::erase_if(steps, [&](const Step& step) {
@@ -53,6 +59,19 @@ kernels::BufferId Storage::buffer(const Node& node) {
 int Storage::alignment(const Node& node) const {
   const auto* input = home(node).as<Input>();
   return input != nullptr ? input->alignment : kernels::kVectorBytes;
+}
+
+// Nothing orders a kernel's stores with its own loads of texels.
+bool Storage::is_image(const Node& node) const {
+  return !is_overwritten_[home(node).id] && suits_image(node, launches_.capabilities);
+}
+
+std::vector<const Node*> Storage::arrays(const Graph& graph) const {
+  std::vector<const Node*> nodes(launches_.buffer_bytes.size());
+  for (const Node& node : graph.nodes()) {
+    if (const std::optional<kernels::BufferId> id = buffers_[node.id]) nodes[*id] = &node;
+  }
+  return nodes;
 }
 
 const Node& Storage::home(const Node& node) const {

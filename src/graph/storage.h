@@ -19,6 +19,10 @@ class Storage {
   kernels::BufferId buffer(const Node& node);
   // Of that buffer's start, in bytes.
   int alignment(const Node& node) const;
+  // Whether kernels read it as an image.
+  bool is_image(const Node& node) const;
+  // By buffer: the oldest node in it, or null for a kernel's scratch memory.
+  std::vector<const Node*> arrays(const Graph& graph) const;
 
   // Whether any step from `writer` on could read what its store `store` has overwritten.
   bool overwrites_too_soon(const std::deque<Step>& steps, std::size_t writer,
@@ -30,7 +34,8 @@ class Storage {
   bool can_share(const Graph& graph, const std::deque<Step>& steps, std::size_t copy) const;
 
   kernels::Launches& launches_;
-  std::vector<const Node*> older_;  // by node: the version that it overwrites in place
+  std::vector<const Node*> older_;    // by node: the version that it overwrites in place
+  std::vector<bool> is_overwritten_;  // by node
   std::vector<std::optional<kernels::BufferId>> buffers_;  // by home node
 };
 

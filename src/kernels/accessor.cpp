@@ -47,8 +47,8 @@ class Binder {
   Binder(const Body& body, const Axes& axes, const std::vector<Accessor>& accessors, Words& words)
       : body_(body), axes_(axes), accessors_(accessors), words_(words) {}
 
-  BoundOperand bind(const Operand& operand, int index) {
-    BoundOperand bound{index, operand.kind, operand.dtype};
+  BoundOperand bind(const Operand& operand, int index, bool is_image) {
+    BoundOperand bound{index, operand.kind, operand.dtype, is_image};
     if (operand.kind == Kind::Parameter) bound.source = words_.parameter(operand.id, operand.dtype);
     if (operand.kind == Kind::Number) bound.source = words_.number(operand.number, operand.dtype);
     if (operand.kind == Kind::Result) bound.source.low.value = operand.id;
@@ -72,7 +72,8 @@ class Binder {
     const std::int64_t base = operand.kind == Kind::Memory ? reached.begin() : 0;
     check_addressable(reached.end() - base);
     if (operand.kind == Kind::Memory) {
-      bound.source = words_.address(operand.id, base * size_of(operand.dtype));
+      const int size = size_of(operand.dtype);
+      bound.source = words_.address(operand.id, base * size, bound.is_image ? size : 0);
     }
     if (operand.offset != base) bound.start = words_.size(operand.offset - base);
     for (int axis = 0; axis < std::ssize(axes_); ++axis) {
@@ -118,7 +119,8 @@ class Binder {
 };
 
 Hasher& operator<<(Hasher& hasher, const BoundOperand& operand) {
-  hasher << operand.index << operand.kind << operand.dtype << operand.source << operand.start;
+  hasher << operand.index << operand.kind << operand.dtype << operand.is_image << operand.source
+         << operand.start;
   for (const auto& steps : operand.steps) {
     hasher << steps.size();
     for (const auto& step : steps) hasher << step.size << step.stride;
@@ -192,10 +194,10 @@ BoundBody::BoundBody(const Body& body, const Axes& axes, std::vector<Accessor> w
   const std::vector<bool> used = body.used_operands();
   operands.reserve(used.size());
   for (int i = 0; i < std::ssize(used); ++i) {
-    if (used[i]) operands.push_back(binder.bind(body.operands[i], i));
+    if (used[i]) operands.push_back(binder.bind(body.operands[i], i, body.operands[i].is_image));
   }
   for (const Store& store : body.stores) {
-    targets.push_back(binder.bind(store.target, static_cast<int>(stored.size())));
+    targets.push_back(binder.bind(store.target, static_cast<int>(stored.size()), false));
     stored.push_back(store.value);
   }
 }

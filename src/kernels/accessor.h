@@ -74,6 +74,7 @@ struct BoundOperand {
   int index;  // in the body's operands or stores
   Operand::Kind kind;
   DType dtype;
+  bool is_image;
   WordPair source;  // the address, or a scalar's bits, or a result's number
   Word start;
   SmallVector<SmallVector<Step, 3>, 4> steps;  // for each axis, innermost first

@@ -1,4 +1,4 @@
-// Writes the GLSL of a bound body's accessors, on top of memory.glsl.
+// Writes the GLSL of a bound body's accessors, on top of memory.glsl and images.glsl.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -187,7 +187,11 @@ class AccessorWriter {
   }
 
   static std::string address(const BoundOperand& operand, const std::string& position) {
-    return fmt::format("element({}, {}, {})", operand.source, position, size_of(operand.dtype));
+    // The type of an address decides which loads take it.
+    const std::string base = operand.is_image
+                                 ? fmt::format("Image{}({})", bits(operand.dtype), operand.source)
+                                 : fmt::to_string(operand.source);
+    return fmt::format("element({}, {}, {})", base, position, size_of(operand.dtype));
   }
 
   static std::string load(const BoundOperand& operand, const std::string& position) {
@@ -200,7 +204,7 @@ class AccessorWriter {
   }
 
   void write_head(const BoundOperand& leader) {
-    line("uint @_head({}) {{ return -({}.x / {}) % {}; }}", coordinates("uint "),
+    line("uint @_head({}) {{ return -(low_word({}) / {}) % {}; }}", coordinates("uint "),
          address(leader, position(leader, "at")), size_of(leader.dtype), width());
   }
 

@@ -41,6 +41,7 @@ struct Operand {
   int alignment = kVectorBytes;  // of the buffer's start, in bytes
   std::vector<Lookup> lookups{};
   Scalar number{};
+  bool is_image = false;  // loads take the buffer's bytes as texels; stores never do
 };
 
 struct Store {

@@ -22,6 +22,7 @@ struct Launch {
     int word;
     BufferId buffer;
     std::uint64_t offset;
+    int texel_element = 0;  // if not 0, it is a gpu::image_address for elements of this size
   };
   // One or two words that take a scalar of the call.
   struct Parameter {

@@ -17,6 +17,8 @@ uvec2 element(uvec2 base, uint index, uint size) {
 #endif
 }
 
+uint low_word(uvec2 address) { return address.x; }
+
 // The word that holds an address, or a later one. Buffers are whole words, so it is always there.
 uint load_word_around(uvec2 address, uint later) {
   return Bits32(element(uvec2(address.x & ~3u, address.y), later, 4)).bits;

@@ -31,6 +31,7 @@ struct Shader::Variant {
   const gpu::Capabilities& capabilities;
   int threads;
   bool float64 = false;
+  bool reads_images = false;
   std::size_t word_count = 0;
   bool words_in_buffer = false;
   Word workgroups{};
@@ -59,6 +60,7 @@ struct Shader::Variant {
     for (const auto& [name, value] : settings) fmt::format_to(out, "#define {} {}\n", name, value);
     if (index_fault) fmt::format_to(out, "#define INDEX_FAULT {}\n", *index_fault);
     fmt::format_to(out, "#define WORKGROUPS {}\n#include \"kernels/prelude.glsl\"\n", workgroups);
+    if (reads_images) text += "#include \"kernels/images.glsl\"\n";
 
     text += results.empty() ? "struct Results { bool none;" : "struct Results {";
     for (int i = 0; const DType dtype : results) {
@@ -121,6 +123,7 @@ void Shader::accessors(const Body& body, const Axes& axes, std::vector<Accessor>
   key_ << bound;
   for (const BoundOperand& operand : bound.operands) {
     declare_operand(body, body.operands[operand.index], Access::Read);
+    variant_->reads_images |= operand.is_image;
   }
   for (const Store& store : body.stores) declare_operand(body, store.target, Access::Write);
   note_float64(std::ranges::any_of(bound.values, uses_float64) ||

@@ -53,8 +53,8 @@ WordPair Words::parameter(int id, DType dtype) {
   return {slot(0), size_of(dtype) == 8 ? slot(0) : Word{}};
 }
 
-WordPair Words::address(BufferId buffer, std::uint64_t offset) {
-  launch_.addresses.push_back({next_slot(), buffer, offset});
+WordPair Words::address(BufferId buffer, std::uint64_t offset, int texel_element) {
+  launch_.addresses.push_back({next_slot(), buffer, offset, texel_element});
   return {slot(0), slot(0)};
 }
 

@@ -42,7 +42,7 @@ class Words {
   WordPair divisor(std::int64_t value);
   WordPair number(const Scalar& value, DType dtype);
   WordPair parameter(int id, DType dtype);
-  WordPair address(BufferId buffer, std::uint64_t offset);
+  WordPair address(BufferId buffer, std::uint64_t offset, int texel_element = 0);
 
  private:
   Word slot(std::uint32_t value);

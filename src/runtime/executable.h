@@ -54,7 +54,16 @@ struct Report {
     double duration_us = 0;
   };
 
+  // As graph::Image.
+  struct Image {
+    std::string role;
+    std::string op;
+    DType dtype;
+    Shape sizes;
+  };
+
   std::vector<Launch> launches;
+  std::vector<Image> images;
   std::vector<Outcome::Output> outputs;
   std::uint64_t arena_bytes = 0;
   std::uint64_t peak_live_bytes = 0;  // the least that any arena could be

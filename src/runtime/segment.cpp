@@ -117,6 +117,9 @@ void Segment::describe(const std::vector<double>& end_times, Report& report) con
     row.start_us = origin + (i > 0 ? end_times[i - 1] : 0);
     row.duration_us = origin + end_times[i++] - row.start_us;
   }
+  for (const auto& [role, origin, dtype, sizes] : plan.images()) {
+    report.images.push_back({std::string(role), std::string(origin), dtype, sizes});
+  }
   report.arena_bytes = std::max(report.arena_bytes, plan.arena().bytes);
   report.peak_live_bytes = std::max(report.peak_live_bytes, plan.arena().peak_live_bytes);
   for (const Folded& folded : folded_) report.folded_bytes += folded.constant->data().size;
