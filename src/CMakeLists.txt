@@ -18,6 +18,7 @@ add_custom_command(
 
 add_library(pumice SHARED ${sources} shader_files.cpp)
 add_library(pumice::pumice ALIAS pumice)
+target_precompile_headers(pumice PRIVATE ${common_headers})
 target_sources(
   pumice PUBLIC FILE_SET HEADERS BASE_DIRS ../include FILES ../include/pumice.h ../include/pumice.hpp)
 # The bindings and tests use the inner headers. An installed package has only the two above.

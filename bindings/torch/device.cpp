@@ -66,7 +66,7 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
               c10::EventFlag flag) const override {
     using enum gpu::Mark::Timing;
     auto* recorded =
-        new Event(stream.device_index(), flag == c10::EventFlag::BACKEND_DEFAULT ? Clock : None);
+        new Event(stream.device_index(), flag == c10::EventFlag::PYTORCH_DEFAULT ? None : Clock);
     destroyEvent(std::exchange(*event, recorded), device);
   }
   void destroyEvent(void* event, c10::DeviceIndex /*device*/) const noexcept override {

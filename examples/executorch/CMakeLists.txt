@@ -1,5 +1,5 @@
 # An ExecuTorch application whose Vulkan delegates run on Pumice.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 project(pumice_executorch_example LANGUAGES CXX)
 
 find_package(executorch REQUIRED)

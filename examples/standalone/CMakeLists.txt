@@ -1,6 +1,9 @@
 # Programs that run an exported model, built against an installed Pumice.
-cmake_minimum_required(VERSION 3.23)
+cmake_minimum_required(VERSION 4.4)
 project(pumice_examples LANGUAGES C CXX)
+
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_STANDARD 23)
 
 find_package(pumice REQUIRED)
 
@@ -8,7 +11,6 @@ add_executable(classify_c classify.c)
 target_link_libraries(classify_c PRIVATE pumice::pumice)
 
 add_executable(classify_cpp classify.cpp)
-target_compile_features(classify_cpp PRIVATE cxx_std_17)
 target_link_libraries(classify_cpp PRIVATE pumice::pumice)
 
 add_executable(generate generate.c)

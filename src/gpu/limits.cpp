@@ -21,8 +21,8 @@ void lower_limit(std::string_view entry, Capabilities& capabilities, Traits& tra
   const std::string_view digits = entry.substr(std::min(name.size() + 1, entry.size()));
   const auto value = [&](std::int64_t least, std::int64_t most = INT64_MAX) {
     std::int64_t number = 0;
-    const char* const end = digits.data() + digits.size();
-    const bool is_whole = std::from_chars(digits.data(), end, number).ptr == end;
+    const char* const end = std::to_address(digits.end());
+    const bool is_whole = std::from_chars(std::to_address(digits.begin()), end, number).ptr == end;
     check(is_whole && number >= least, Fault::Value,
           "PUMICE_LIMITS: {} needs a whole number of at least {}, got '{}'", name, least, digits);
     return std::min(number, most);
