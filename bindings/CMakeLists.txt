@@ -40,6 +40,6 @@ target_link_directories(_torch PRIVATE ${torch_folder}/lib)
 target_link_libraries(_torch PRIVATE c10 torch_cpu torch_python)
 
 if(SKBUILD)
-  set_target_properties(_runtime _torch PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS pumice _runtime _torch LIBRARY DESTINATION pumice)
+  set_target_properties(_runtime _torch PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/pumice")
+  install(TARGETS _runtime _torch LIBRARY DESTINATION .)
 endif()

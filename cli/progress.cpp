@@ -3,9 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <condition_variable>
 #include <cstdio>
-#include <mutex>
 
 #include "base/stats.h"
 
@@ -15,12 +13,9 @@ namespace {
 constexpr std::chrono::milliseconds kInterval{100};
 
 // A line only grows, so each covers the last, and no terminal needs to know an escape sequence.
-void paint(const std::stop_token& stop, const std::string& activity) {
+void paint(const std::future<void>& end, const std::string& activity) {
   const Stopwatch watch;
   const std::uint64_t earlier = stats().shader_compiles;
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
   std::string line;
   do {
     line = fmt::format("\r{}: {:.1f} s", activity, watch.seconds());
@@ -28,7 +23,7 @@ void paint(const std::stop_token& stop, const std::string& activity) {
       line += fmt::format(", {} shader{} compiled", count, count == 1 ? "" : "s");
     }
     std::fputs(line.c_str(), stderr);
-  } while (!sleeper.wait_for(lock, stop, kInterval, [&] { return stop.stop_requested(); }));
+  } while (end.wait_for(kInterval) == std::future_status::timeout);
   std::fputs(fmt::format("\r{:{}}\r", "", line.size() - 1).c_str(), stderr);
 }
 
@@ -37,7 +32,7 @@ void paint(const std::stop_token& stop, const std::string& activity) {
 Progress::Progress(std::string activity) {
   if (isatty(STDERR_FILENO) == 0) return;
   std::fflush(stdout);
-  painter_ = std::jthread(paint, std::move(activity));
+  painter_ = std::async(std::launch::async, paint, end_.get_future(), std::move(activity));
 }
 
 }  // namespace pumice::cli

@@ -3,8 +3,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <future>
 #include <string>
-#include <thread>
 
 namespace pumice::cli {
 
@@ -25,7 +25,9 @@ class Progress {
   explicit Progress(std::string activity);
 
  private:
-  std::jthread painter_;
+  // Not a std::jthread, which would make a wheel need the very newest C++ runtime.
+  std::future<void> painter_;
+  std::promise<void> end_;  // breaking it stops the painter
 };
 
 // Returns what `work` returns.

@@ -12,6 +12,11 @@ install(
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/pumice
   PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.")
 
+# For systems that have a driver and no loader. See load_vulkan().
+find_library(VULKAN_LOADER vulkan REQUIRED)
+file(REAL_PATH ${VULKAN_LOADER} loader)
+install(FILES ${loader} DESTINATION ${CMAKE_INSTALL_LIBDIR}/pumice RENAME libpumice-vulkan.so.1)
+
 install(EXPORT pumice NAMESPACE pumice:: FILE pumiceConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(pumiceConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/pumiceConfigVersion.cmake DESTINATION ${package_folder})

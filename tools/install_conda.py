@@ -1,4 +1,4 @@
-"""Installs the conda-forge packages of a list into a prefix: install_conda.py LIST PREFIX."""
+"""Installs the conda-forge packages of some lists: install_conda.py PREFIX LIST..."""
 
 import asyncio
 import sys
@@ -7,11 +7,12 @@ from pathlib import Path
 from rattler import VirtualPackage, install, solve
 
 
-async def main(package_list: Path, prefix: Path) -> None:
-    specs = [line for line in package_list.read_text().splitlines() if not line.startswith("#")]
+async def main(prefix: Path, *lists: Path) -> None:
+    lines = (line for path in lists for line in path.read_text().splitlines())
+    specs = [line for line in lines if not line.startswith("#")]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":
-    asyncio.run(main(Path(sys.argv[1]), Path(sys.argv[2])))
+    asyncio.run(main(*map(Path, sys.argv[1:])))

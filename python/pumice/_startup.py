@@ -39,8 +39,9 @@ def _check_release(installed: str) -> None:
     built = _runtime.TORCH_VERSION
     if built.split(".")[:2] != installed.split(".")[:2]:
         raise ImportError(
-            f"Pumice was built for torch {built}, but torch {installed} is installed. Rebuild it "
-            "from its source folder: pip install --no-build-isolation --no-deps --force-reinstall ."
+            f"Pumice was built for torch {built}, but torch {installed} is installed. Install that "
+            "release, or rebuild Pumice in its source folder: pip install scikit-build-core "
+            "nanobind py-rattler && pip install --no-build-isolation ."
         )
 
 
