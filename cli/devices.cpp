@@ -3,26 +3,12 @@
 
 #include "commands.h"
 #include "device.h"
+#include "gpu/fast_paths.h"
 #include "json_text.h"
 #include "text.h"
 
 namespace pumice::cli {
 namespace {
-
-// By their names in PUMICE_DISABLE.
-std::vector<std::string> features(const gpu::Capabilities& can) {
-  const std::initializer_list<std::pair<const char*, bool>> all{
-      {"int64", can.int64},           {"float64", can.float64},
-      {"float16", can.float16},       {"storage8", can.storage8},
-      {"storage16", can.storage16},   {"float_controls", can.float_controls},
-      {"subgroups", can.subgroups},   {"cooperative_matrices", !can.cooperative_matrices.empty()},
-      {"images", can.image_bytes > 0}};
-  std::vector<std::string> names;
-  for (const auto& [name, is_present] : all) {
-    if (is_present) names.emplace_back(name);
-  }
-  return names;
-}
 
 std::vector<std::string> matrices(const gpu::Capabilities& can) {
   std::vector<std::string> shapes;
@@ -41,7 +27,7 @@ json::object to_json(const gpu::Device& device) {
           {"driver", info.driver},
           {"software", info.software},
           {"memory_bytes", info.memory_bytes},
-          {"features", json_list(features(can))},
+          {"features", json_list(gpu::fast_paths_of(device))},
           {"matrices", json_list(matrices(can))},
           {"subgroup_size", can.subgroup_size},
           {"max_threads", can.max_threads},
@@ -57,7 +43,7 @@ void print(const gpu::Device& device) {
   Table table(fmt::format("{}: {}", device.index(), info.name), "<<");
   table.add({"driver", info.driver + (info.software ? ", which runs on the CPU" : "")});
   table.add({"memory", bytes_text(info.memory_bytes)});
-  table.add({"features", listed(features(can))});
+  table.add({"features", listed(gpu::fast_paths_of(device))});
   table.add({"matrices", listed(matrices(can))});
   table.add({"workgroups", fmt::format("{} threads in subgroups of {}, {} shared", can.max_threads,
                                        can.subgroup_size, bytes_text(can.shared_bytes))});

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/settings.h"
+#include "gpu/fast_paths.h"
 #include "gpu/images.h"
 #include "gpu/limits.h"
 
@@ -14,7 +15,7 @@ namespace {
 // Some drivers offer thousands, but keep only this many in registers.
 constexpr std::uint32_t kMostPushWords = 64;
 
-bool allowed(std::string_view name) { return !is_disabled(name) && !is_disabled("optional"); }
+constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
 
 bool sums_in_float32(const vk::CooperativeMatrixPropertiesKHR& shape) {
   return shape.scope == vk::ScopeKHR::eSubgroup && shape.AType == shape.BType &&
@@ -30,7 +31,10 @@ Features::Features(vk::PhysicalDevice physical, std::uint32_t queue_family)
       offered_extensions_(must(physical.enumerateDeviceExtensionProperties(), "list extensions")) {
   vulkan12_.bufferDeviceAddress = true;
   vulkan12_.timelineSemaphore = true;
+  // A driver over another API, such as MoltenVK, serves only those who turn this on.
+  if (offers(kPortabilitySubset)) extensions_.push_back(kPortabilitySubset);
   find_limits();
+  if (!tries_every_path()) failed_ = failed_paths(traits_.driver_digest);
   find_types();
   find_subgroups();
   find_matrices();
@@ -50,6 +54,10 @@ vk::Device Features::create_device() const {
                    .enabledExtensionCount = static_cast<std::uint32_t>(extensions_.size()),
                    .ppEnabledExtensionNames = extensions_.data()}),
               "open the device");
+}
+
+bool Features::allowed(std::string_view name) const {
+  return !is_disabled(name) && !is_disabled("optional") && !failed_.contains(name);
 }
 
 bool Features::offers(std::string_view extension) const {
@@ -83,6 +91,8 @@ void Features::enable(const char* extension, Enabled& enabled) {
 void Features::find_limits() {
   const vk::PhysicalDeviceProperties device = physical_.getProperties();
   const vk::PhysicalDeviceLimits& limits = device.limits;
+  traits_.quirks = quirks_of(
+      static_cast<std::uint32_t>(properties<vk::PhysicalDeviceDriverProperties>().driverID));
   traits_.software = device.deviceType == vk::PhysicalDeviceType::eCpu;
   traits_.timestamp_ns = limits.timestampComputeAndGraphics ? limits.timestampPeriod : 0;
   traits_.largest_grid = limits.maxComputeWorkGroupCount;
@@ -162,6 +172,7 @@ void Features::find_matrices() {
   }
   vulkan12_.vulkanMemoryModel = true;
   vulkan12_.vulkanMemoryModelDeviceScope = vulkan12.vulkanMemoryModelDeviceScope;
+  traits_.allows_quad_matrices = allowed("quad_matrices");
   matrices_.cooperativeMatrix = true;
   enable(vk::KHRCooperativeMatrixExtensionName, matrices_);
   if (offers(vk::KHRShaderBfloat16ExtensionName) && allowed("bfloat16")) {
@@ -184,7 +195,9 @@ void Features::find_images() {
   const std::string_view storage = setting("PUMICE_STORAGE");
   check(storage.empty() || storage == "images" || storage == "buffers", Fault::Value,
         "PUMICE_STORAGE must be images or buffers, got {:?}", storage);
-  if (!allowed("images") || storage != "images") return;
+  const bool is_wanted =
+      storage.empty() ? traits_.quirks.prefers_images || tries_every_path() : storage == "images";
+  if (!is_wanted || !allowed("images")) return;
   traits_.needs_images = storage == "images";
 
   const auto vulkan12 = features<vk::PhysicalDeviceVulkan12Features>();
@@ -207,6 +220,10 @@ void Features::find_memory() {
   traits_.largest_allocation =
       std::min(properties<vk::PhysicalDeviceMaintenance3Properties>().maxMemoryAllocationSize,
                (vk::DeviceSize{4} << 30) - (2 << 20));
+  // A discrete GPU's mappable memory is scarce, and very slow to read.
+  const bool is_integrated =
+      physical_.getProperties().deviceType == vk::PhysicalDeviceType::eIntegratedGpu;
+  traits_.unified_memory = (is_integrated || traits_.software) && allowed("unified_memory");
   traits_.memory_budget = offers(vk::EXTMemoryBudgetExtensionName);
   if (traits_.memory_budget) extensions_.push_back(vk::EXTMemoryBudgetExtensionName);
 

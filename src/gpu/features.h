@@ -1,18 +1,24 @@
-// Finds what a device offers, less what PUMICE_DISABLE hides, and turns exactly that on.
+// Finds what a device offers, less what is hidden or has failed, and turns exactly that on.
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "gpu/capabilities.h"
+#include "gpu/quirks.h"
 #include "gpu/vulkan.h"
 
 namespace pumice::gpu {
 
 // What the rest of this folder needs to know of a device, beyond its Capabilities.
 struct Traits {
+  Quirks quirks;
   bool software = false;
+  bool unified_memory = false;  // device memory is the host's, and worth mapping
+  bool allows_quad_matrices = false;
   bool memory_budget = false;
   bool sparse_binding = false;
   bool needs_images = false;        // the user has asked for them
@@ -35,6 +41,7 @@ class Features {
   vk::Device create_device() const;
 
  private:
+  bool allowed(std::string_view name) const;
   bool offers(std::string_view extension) const;
   template <class Properties>
   Properties properties() const;
@@ -56,6 +63,7 @@ class Features {
   std::vector<vk::ExtensionProperties> offered_extensions_;
   Capabilities capabilities_;
   Traits traits_;
+  std::set<std::string, std::less<>> failed_;  // in `pumice selftest`
 
   // What to turn on. The structs are chained from `core_`.
   std::vector<const char*> extensions_;

@@ -31,17 +31,32 @@ VKAPI_ATTR vk::Bool32 VKAPI_CALL abort_on_error(vk::DebugUtilsMessageSeverityFla
   std::abort();
 }
 
+bool loader_offers(std::string_view extension) {
+  return std::ranges::any_of(
+      must(vk::enumerateInstanceExtensionProperties(), "list extensions"),
+      [&](const auto& offered) { return extension == offered.extensionName.data(); });
+}
+
 // Returns null if there is no driver.
 vk::Instance create_instance() {
   const bool validate = setting("PUMICE_VALIDATE") == "1";
   const char* const layer = "VK_LAYER_KHRONOS_validation";
-  const char* const extension = vk::EXTDebugUtilsExtensionName;
+  std::vector<const char*> extensions;
+  if (validate) extensions.push_back(vk::EXTDebugUtilsExtensionName);
+  // Without this, the loader leaves out drivers over other APIs, such as MoltenVK.
+  vk::InstanceCreateFlags flags;
+  if (loader_offers(vk::KHRPortabilityEnumerationExtensionName)) {
+    extensions.push_back(vk::KHRPortabilityEnumerationExtensionName);
+    flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+  }
   const vk::ApplicationInfo application{.pEngineName = "Pumice", .apiVersion = vk::ApiVersion12};
-  const auto created = vk::createInstance({.pApplicationInfo = &application,
-                                           .enabledLayerCount = validate ? 1U : 0U,
-                                           .ppEnabledLayerNames = &layer,
-                                           .enabledExtensionCount = validate ? 1U : 0U,
-                                           .ppEnabledExtensionNames = &extension});
+  const auto created =
+      vk::createInstance({.flags = flags,
+                          .pApplicationInfo = &application,
+                          .enabledLayerCount = validate ? 1U : 0U,
+                          .ppEnabledLayerNames = &layer,
+                          .enabledExtensionCount = static_cast<std::uint32_t>(extensions.size()),
+                          .ppEnabledExtensionNames = extensions.data()});
   if (created.result == vk::Result::eErrorIncompatibleDriver) return nullptr;
   check(created.result != vk::Result::eErrorLayerNotPresent, Fault::Device,
         "PUMICE_VALIDATE=1 needs the Vulkan validation layer: install it, or unset the variable");

@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "base/hash.h"
-#include "base/settings.h"
+#include "gpu/context.h"
 
 namespace pumice::gpu {
 namespace {
@@ -36,7 +36,8 @@ bool lanes_agree(Device& device, DType dtype) {
 
 bool has_quad_matrices(Device& device) {
   const Capabilities& capabilities = device.capabilities();
-  if (capabilities.subgroup_size != kLanes || is_disabled("quad_matrices")) return false;
+  if (capabilities.subgroup_size != kLanes || !device.context().traits.allows_quad_matrices)
+    return false;
   bool found = false;
   for (const MatrixShape& shape : capabilities.cooperative_matrices) {
     if (shape.m != 16 || shape.n != 16 || shape.k != 16) continue;

@@ -13,6 +13,8 @@ namespace pumice::gpu {
 namespace {
 
 constexpr std::uint64_t kSparsePieceBytes = 1 << 30;
+constexpr VkMemoryPropertyFlags kMappable =
+    VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
 bool had_room(vk::Result result) {
   if (result == vk::Result::eErrorOutOfDeviceMemory ||
@@ -63,6 +65,13 @@ class VulkanMemory final : public Memory {
     return true;
   }
 
+  void note_mapping(const VmaAllocationInfo& info) {
+    VkMemoryPropertyFlags flags = 0;
+    vmaGetMemoryTypeProperties(context_.allocator, info.memoryType, &flags);
+    if ((flags & kMappable) == kMappable) mapped = static_cast<std::byte*>(info.pMappedData);
+    is_cached = (flags & VK_MEMORY_PROPERTY_HOST_CACHED_BIT) != 0;
+  }
+
   bool bind_whole(const VmaAllocationCreateInfo& placement) {
     VmaAllocation piece = nullptr;
     VmaAllocationInfo info{};
@@ -71,7 +80,7 @@ class VulkanMemory final : public Memory {
       return false;
     }
     pieces_.push_back(piece);
-    mapped = static_cast<std::byte*>(info.pMappedData);
+    note_mapping(info);
     return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
   }
 
@@ -83,7 +92,7 @@ class VulkanMemory final : public Memory {
     must(vk::Result{vmaAllocateMemory(context_.allocator, &needs, &placement, &piece, &info)},
          "allocate memory");
     pieces_.push_back(piece);
-    mapped = static_cast<std::byte*>(info.pMappedData);
+    note_mapping(info);
     first_image = images_->bind(piece);
     return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
   } catch (const Error& error) {
@@ -127,11 +136,15 @@ class VulkanMemory final : public Memory {
 std::unique_ptr<Memory> allocate_device_memory(Context& context, std::uint64_t bytes) {
   // This makes VMA read the budget afresh, which other processes change.
   vmaSetCurrentFrameIndex(context.allocator, 0);
-  return VulkanMemory::create(context, bytes,
-                              {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT |
-                                        VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,
-                               .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT},
-                              context.images != nullptr);
+  VmaAllocationCreateInfo placement{
+      .flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_WITHIN_BUDGET_BIT,
+      .requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
+  // Cached memory is not asked for, since some GPUs are slower over it.
+  if (context.traits.unified_memory) {
+    placement.flags |= VMA_ALLOCATION_CREATE_MAPPED_BIT;
+    placement.preferredFlags = kMappable;
+  }
+  return VulkanMemory::create(context, bytes, placement, context.images != nullptr);
 }
 
 std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t bytes,
@@ -142,7 +155,7 @@ std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t b
   auto memory = VulkanMemory::create(
       context, bytes,
       {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_MAPPED_BIT,
-       .requiredFlags = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+       .requiredFlags = kMappable,
        .preferredFlags = preferred});
   check(memory != nullptr, Fault::OutOfMemory,
         "out of memory: the driver has no {} bytes that both the host and the GPU can reach",

@@ -17,6 +17,7 @@ struct Memory {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   std::byte* mapped = nullptr;    // coherent, if not null
+  bool is_cached = false;         // so that the host reads it quickly
   std::uint32_t first_image = 0;  // in the ImageSet
 };
 

@@ -28,6 +28,17 @@ Span part(const Span& span, std::uint64_t offset, std::uint64_t size) {
   return {span.buffer, span.offset + offset, std::min(size, span.size - offset)};
 }
 
+// Null unless the span's memory is mapped.
+std::byte* host_address(const Span& span) {
+  std::byte* const mapped = Allocator::memory_of(*span.buffer).mapped;
+  return mapped != nullptr ? mapped + place_of(span).offset : nullptr;
+}
+
+// The GPU copies from uncached memory far quicker than the host reads it.
+bool is_readable(const Span& span) {
+  return host_address(span) != nullptr && Allocator::memory_of(*span.buffer).is_cached;
+}
+
 const Pipeline& copy_kernel(Pipelines& pipelines) {
   static constexpr std::string_view kPath = "gpu/copy_words.glsl";
   return pipelines.get((Hasher() << kPath).digest(),
@@ -49,18 +60,14 @@ std::unique_lock<std::mutex> Staging::take(Ring& ring) {
   return lock;
 }
 
-// Calls transfer(ring, share, offset of the share) for shares that cover `whole`, in parallel.
+// Calls transfer(number, share, offset of the share) for shares that cover `whole`, in parallel.
 template <class Transfer>
-void Staging::share_out(Rings& rings, const Span& whole, const Transfer& transfer) {
+void Staging::share_out(const Span& whole, const Transfer& transfer) {
   static const std::uint64_t threads =
       std::clamp<std::uint64_t>(std::thread::hardware_concurrency(), 1, kRings);
   const std::uint64_t count = std::clamp<std::uint64_t>(whole.size / kLeastShare, 1, threads);
   const std::uint64_t share = round_up(ceil_div(whole.size, count), kBufferAlignment);
-  const auto run = [&](std::uint64_t i) {
-    Ring& ring = rings[i];
-    const auto lock = take(ring);
-    transfer(ring, part(whole, i * share, share), i * share);
-  };
+  const auto run = [&](std::uint64_t i) { transfer(i, part(whole, i * share, share), i * share); };
   std::vector<std::future<void>> others;
   for (std::uint64_t i = 1; i < count; ++i)
     others.push_back(std::async(std::launch::async, run, i));
@@ -68,20 +75,40 @@ void Staging::share_out(Rings& rings, const Span& whole, const Transfer& transfe
   for (std::future<void>& other : others) other.get();
 }
 
+void Staging::copy_on_host(std::byte* to, const std::byte* from, const Span& span) {
+  share_out(span, [&](std::size_t, const Span& share, std::uint64_t offset) {
+    std::memcpy(to + offset, from + offset, share.size);
+  });
+}
+
 void Staging::upload(const Span& to, const std::byte* from) {
-  share_out(uploads_, to, [&](Ring& ring, const Span& share, std::uint64_t offset) {
-    upload_through(ring, share, from + offset);
+  // Queued work may still use the memory, even if it was just allocated. A ring spares the host the
+  // wait for that work, but only if it holds the whole upload.
+  std::byte* const direct = host_address(to);
+  if (direct != nullptr && (to.size > kChunks * kChunkBytes || submitter_.is_idle())) {
+    submitter_.wait_for_all();
+    copy_on_host(direct, from, to);
+    return submitter_.stamp(*to.buffer);
+  }
+  share_out(to, [&](std::size_t i, const Span& share, std::uint64_t offset) {
+    const auto lock = take(uploads_[i]);
+    upload_through(uploads_[i], share, from + offset);
   });
 }
 
 void Staging::download(std::byte* to, const Span& from) {
-  share_out(downloads_, from, [&](Ring& ring, const Span& share, std::uint64_t offset) {
-    download_through(ring, to + offset, share);
+  if (is_readable(from)) {
+    submitter_.wait_for_all();
+    return copy_on_host(to, host_address(from), from);
+  }
+  share_out(from, [&](std::size_t i, const Span& share, std::uint64_t offset) {
+    const auto lock = take(downloads_[i]);
+    download_through(downloads_[i], to + offset, share);
   });
 }
 
 void Staging::download(std::span<const Download> all) {
-  std::vector<Download> large;
+  std::vector<Download> singly;
   {
     // Those that fit lie side by side in one chunk.
     Ring& ring = downloads_[0];
@@ -89,9 +116,10 @@ void Staging::download(std::span<const Download> all) {
     std::vector<std::pair<Download, std::uint64_t>> placed;
     std::uint64_t used = 0;
     for (const Download& one : all) {
-      if (one.from.size > kChunkBytes - used) {
-        large.push_back(one);
-      } else if (one.from.size > 0) {
+      if (one.from.size == 0) continue;
+      if (one.from.size > kChunkBytes - used || is_readable(one.from)) {
+        singly.push_back(one);
+      } else {
         ring.last_use[0] = copy(Direction::Down, one.from, *ring.memory, used);
         placed.emplace_back(one, used);
         used += round_up(one.from.size, kBufferAlignment);
@@ -102,7 +130,7 @@ void Staging::download(std::span<const Download> all) {
       std::memcpy(one.to, ring.memory->mapped + offset, one.from.size);
     }
   }
-  for (const Download& one : large) download(static_cast<std::byte*>(one.to), one.from);
+  for (const Download& one : singly) download(static_cast<std::byte*>(one.to), one.from);
 }
 
 void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) {

@@ -1,4 +1,5 @@
-// Copies between ordinary host memory and the device, through rings of mapped memory.
+// Copies between ordinary host memory and the device: directly where the device's memory is mapped,
+// and otherwise through rings of mapped memory.
 #pragma once
 
 #include <array>
@@ -46,7 +47,8 @@ class Staging {
   using Rings = std::array<Ring, kRings>;
 
   template <class Transfer>
-  void share_out(Rings& rings, const Span& whole, const Transfer& transfer);
+  static void share_out(const Span& whole, const Transfer& transfer);
+  static void copy_on_host(std::byte* to, const std::byte* from, const Span& span);
   std::unique_lock<std::mutex> take(Ring& ring);
   void upload_through(Ring& ring, const Span& to, const std::byte* from);
   void download_through(Ring& ring, std::byte* to, const Span& from);

@@ -161,6 +161,18 @@ bool Submitter::has_finished(Ticket ticket) {
   return queue_.has_finished(ticket);
 }
 
+bool Submitter::is_idle() {
+  Lock lock(mutex_);
+  const Ticket last = last_ticket();
+  lock.unlock();
+  return last <= submitted_ && queue_.has_finished(last);
+}
+
+void Submitter::stamp(Buffer& buffer) {
+  const std::scoped_lock lock(mutex_);
+  buffer.stamp = ++last_stamp;
+}
+
 void Submitter::stop() {
   Lock lock(mutex_);
   if (std::exchange(stopping_, true)) return;

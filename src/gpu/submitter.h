@@ -40,6 +40,11 @@ class Submitter {
   void wait_for_all();
   bool has_finished(Ticket ticket);
 
+  // Whether every command so far has finished.
+  bool is_idle();
+  // For a write by the host itself.
+  void stamp(Buffer& buffer);
+
   // While this is above zero, the open batch is submitted only when something waits for it.
   std::atomic<int> holds = 0;
 

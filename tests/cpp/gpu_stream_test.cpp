@@ -15,6 +15,7 @@
 #include "base/settings.h"
 #include "base/stats.h"
 #include "gpu/device.h"
+#include "gpu/fast_paths.h"
 
 namespace pumice::gpu {
 namespace {
@@ -135,6 +136,38 @@ TEST(Stream, ManySmallUploadsWrapAroundTheRing) {
   std::vector<std::uint8_t> got(bytes.size());
   stream().download(got.data(), {buffer.get(), 0, got.size()});
   EXPECT_TRUE(got == bytes);
+}
+
+TEST(Stream, SkipsStagingWhereMemoryIsUnified) {
+  const bool is_unified = std::ranges::contains(fast_paths_of(device()), "unified_memory");
+  if (devices()[0].software) {
+    EXPECT_EQ(is_unified, !is_disabled("unified_memory") && !is_disabled("optional"));
+  }
+  const BufferPtr buffer = device().allocate(4);
+  stream().synchronize();
+  const std::uint64_t submits = stats().submits;
+  write(word(buffer), 9);
+  stream().synchronize();
+  EXPECT_EQ(stats().submits == submits, is_unified);
+  EXPECT_EQ(read(word(buffer)), 9);
+  if (devices()[0].software) {
+    EXPECT_EQ(stats().submits - submits, is_unified ? 0 : 2);
+  }
+}
+
+TEST(Stream, AnUploadComesAfterQueuedWorkOnItsMemory) {
+  for (const std::uint64_t words : {1, 2 << 20}) {
+    const BufferPtr buffer = device().allocate(4 * words);
+    const BufferPtr result = device().allocate(4);
+    const Words later(words, 100);
+    write(word(buffer), 1);
+    const Stream::Hold hold(stream());
+    step(word(result), word(buffer), 0);
+    step(word(buffer), word(result), 0);
+    stream().upload({buffer.get(), 0, buffer->size}, later.data());
+    EXPECT_EQ(read(word(result)), 3);
+    EXPECT_EQ(read(word(buffer)), 100);
+  }
 }
 
 TEST(Stream, RefusesACopyPastTheBuffer) {

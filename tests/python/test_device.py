@@ -195,9 +195,9 @@ def test_checkpointing_replays_dropout(allow_fallback):
 
 def test_the_profiler_reports_device_time():
     with torch.autograd.profiler.profile(use_device="vulkan") as profile:
-        torch.ones(64).vulkan()
-    (copy_event,) = (event for event in profile.function_events if event.name == "aten::_copy_from")
-    assert copy_event.device_time > 0
+        torch.ones(64).vulkan().neg()
+    (event,) = (event for event in profile.function_events if event.name == "aten::neg")
+    assert event.device_time > 0
 
 
 def test_threads_share_the_device():
