@@ -13,10 +13,7 @@ if(SKBUILD)
   include(cmake/FetchLibraries.cmake)
 endif()
 
-# Parsing these takes most of a file's time to compile, so targets precompile them.
-set(common_headers
-    <algorithm> <filesystem> <functional> <map> <memory> <mutex> <optional> <ranges> <span>
-    <unordered_map> <variant> <vector> <boost/container/small_vector.hpp> <fmt/ranges.h>)
+include(cmake/CompileQuickly.cmake)
 
 add_subdirectory(src)
 include(cmake/Install.cmake)

@@ -32,9 +32,8 @@ target_compile_definitions(_runtime PRIVATE PUMICE_TORCH_VERSION="${torch_versio
 
 add_module(_torch torch)
 target_compile_definitions(_torch PRIVATE AT_PER_OPERATOR_HEADERS)
-target_precompile_headers(
-  _torch PRIVATE ${common_headers} <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>
-                 <torch/library.h>)
+compile_quickly(_torch)
+set_source_files_properties(torch/autocast.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(_torch SYSTEM PRIVATE ${torch_folder}/include)
 target_link_directories(_torch PRIVATE ${torch_folder}/lib)
 target_link_libraries(_torch PRIVATE c10 torch_cpu torch_python)

@@ -4,7 +4,7 @@ find_package(Threads REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pumice_cli ${sources})
 target_link_libraries(pumice_cli PRIVATE pumice CLI11::CLI11 Threads::Threads)
-target_precompile_headers(pumice_cli PRIVATE ${common_headers})
+compile_quickly(pumice_cli)
 target_compile_definitions(pumice_cli PRIVATE PUMICE_VERSION="${PROJECT_VERSION}")
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}

@@ -18,7 +18,10 @@ add_custom_command(
 
 add_library(pumice SHARED ${sources} shader_files.cpp)
 add_library(pumice::pumice ALIAS pumice)
-target_precompile_headers(pumice PRIVATE ${common_headers})
+compile_quickly(pumice)
+# These name the fields of different schemas alike.
+file(GLOB readers formats/pte*.cpp)
+set_source_files_properties(${readers} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(
   pumice PUBLIC FILE_SET HEADERS BASE_DIRS ../include FILES ../include/pumice.h ../include/pumice.hpp)
 # The bindings and tests use the inner headers. An installed package has only the two above.

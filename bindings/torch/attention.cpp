@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "attention.h"
 
 #include <ATen/Context.h>

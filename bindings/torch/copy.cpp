@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "copy.h"
 
 #include <ATen/EmptyTensor.h>
@@ -122,7 +121,7 @@ at::Tensor copy_from_and_resize(const at::Tensor& from, const at::Tensor& to) {
   return copy_from(from, to.resize_(from.sizes()), /*non_blocking=*/false);
 }
 
-c10::Scalar read_scalar(const at::Tensor& self) {
+c10::Scalar download_scalar(const at::Tensor& self) {
   TORCH_CHECK(self.numel() > 0, "an empty tensor cannot be converted to a scalar");
   const at::Tensor host(at::detail::empty_cpu({}, self.scalar_type()));
   download_span(host, self.numel() == 1 ? self : self.as_strided({}, {}));
@@ -146,7 +145,7 @@ void download_span(const at::TensorBase& to, const at::TensorBase& from) {
 void register_copies(torch::Library& library) {
   library.impl("_copy_from", TORCH_FN(copy_from));
   library.impl("_copy_from_and_resize", TORCH_FN(copy_from_and_resize));
-  library.impl("_local_scalar_dense", TORCH_FN(read_scalar));
+  library.impl("_local_scalar_dense", TORCH_FN(download_scalar));
 
   // PyTorch resolves these flags by copying, so a copy that waited for that would never end.
   for (const c10::DispatchKey key : {c10::DispatchKey::Conjugate, c10::DispatchKey::Negative}) {

@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_NO_OPERATORS
 #include "device.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>

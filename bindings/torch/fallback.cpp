@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "fallback.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -28,7 +27,7 @@ c10::OperatorHandle find_op(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
 }
 
-bool is_written(const c10::Argument& argument) {
+bool is_mutable(const c10::Argument& argument) {
   // The schemas of the batch norms hide that they update these.
   if (argument.name() == "running_mean" || argument.name() == "running_var") return true;
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
@@ -36,7 +35,7 @@ bool is_written(const c10::Argument& argument) {
 
 // As on CUDA: scalars, the indices of `x[i]`, and the lengths of CTC loss.
 bool may_be_on_host(const c10::Argument& argument, const at::Tensor& tensor) {
-  if (tensor.dim() == 0 && !is_written(argument)) return true;
+  if (tensor.dim() == 0 && !is_mutable(argument)) return true;
   return *argument.type() == *c10::ListType::ofOptionalTensors() ||
          argument.name().ends_with("_lengths");
 }
@@ -77,7 +76,7 @@ c10::IValue to_host(const c10::Argument& argument, const c10::IValue& value, int
     return draw_cpu_generator(given ? value.toGenerator() : default_generator(device));
   }
   return map_tensors(value, [&](const at::Tensor& tensor) {
-    return tensor.is_cpu() ? tensor : mirror.to_host(tensor, is_written(argument));
+    return tensor.is_cpu() ? tensor : mirror.to_host(tensor, is_mutable(argument));
   });
 }
 

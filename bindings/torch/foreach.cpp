@@ -1,5 +1,4 @@
 // `_foreach_add` is `add` on each tensor of its lists, and so on, with the launches merged.
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "foreach.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>

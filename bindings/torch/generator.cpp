@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_NO_OPERATORS
 #include "generator.h"
 
 #include <ATen/CPUGeneratorImpl.h>

@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "merged_calls.h"
 
 #include "tensor.h"

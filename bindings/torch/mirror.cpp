@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "mirror.h"
 
 #include <ATen/core/ivalue.h>

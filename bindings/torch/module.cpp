@@ -1,5 +1,4 @@
 // pumice._torch: registers the device with PyTorch when asked to, and never at load.
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <nanobind/nanobind.h>
 #include <torch/csrc/Generator.h>
 

@@ -1,5 +1,4 @@
 // The fused optimizers and GradScaler's operators, as merged calls of ops/optimizers.h.
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "ops/optimizers.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>

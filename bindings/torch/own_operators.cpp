@@ -1,4 +1,3 @@
-#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include "own_operators.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>

@@ -30,11 +30,11 @@ enum Role : std::uint8_t {
   OverlapRole,
   RoleCount
 };
-using Operands = std::array<std::optional<Value>, RoleCount>;
+using Roles = std::array<std::optional<Value>, RoleCount>;
 
 class AttentionKernel final : public Primitive {
  public:
-  AttentionKernel(Pass pass, const AttentionOptions& options, const Operands& operands)
+  AttentionKernel(Pass pass, const AttentionOptions& options, const Roles& operands)
       : pass_(pass), options_(options) {
     std::ranges::transform(operands, has_.begin(), [](const auto& x) { return x.has_value(); });
   }
@@ -80,7 +80,7 @@ class AttentionKernel final : public Primitive {
   std::array<bool, RoleCount> has_{};
 };
 
-Operands operands_of(const Attention& attention) {
+Roles operands_of(const Attention& attention) {
   const auto& [query, key, value, options, mask, seed] = attention;
   check(query.dtype() != DType::Float64, Fault::Unsupported, "float64 attention has no kernel");
   const std::int64_t head = std::max(key.size(-1), value.size(-1));
@@ -89,15 +89,15 @@ Operands operands_of(const Attention& attention) {
   return {query, key, value, mask, seed};
 }
 
-Operands operands_of(const Attention& attention, const CachePlace& place) {
-  Operands operands = operands_of(attention);
+Roles operands_of(const Attention& attention, const CachePlace& place) {
+  Roles operands = operands_of(attention);
   operands[PositionRole] = place.position;
   operands[PaddingRole] = place.padding;
   return operands;
 }
 
 // The kernel rounds its own results, since one with two outputs takes no epilogue.
-Value apply(Pass pass, const Attention& attention, const Operands& operands, const Layout& layout) {
+Value apply(Pass pass, const Attention& attention, const Roles& operands, const Layout& layout) {
   Values inputs;
   for (const std::optional<Value>& operand : operands) {
     if (operand) inputs.push_back(*operand);
@@ -141,7 +141,7 @@ Attended attend(const Attention& attention, const Dims& order) {
 
 AttentionGradients attention_gradients(const Attention& attention, const Attended& attended,
                                        const Value& gradient) {
-  Operands operands = operands_of(attention);
+  Roles operands = operands_of(attention);
   operands[GradientRole] = gradient.strides().back() == 1 ? gradient : contiguous(gradient);
   operands[LogsumexpRole] = attended.logsumexp;
   operands[OverlapRole] = reduce(Reduction::Sum, widen(gradient) * widen(attended.result),
@@ -159,7 +159,7 @@ Value attend_in_cache(const Attention& attention, const CachePlace& place, const
 
 Decoded decode(const Attention& attention, const CachePlace& place, const Value& key,
                const Value& value) {
-  Operands operands = operands_of(attention, place);
+  Roles operands = operands_of(attention, place);
   // The kernel writes versions of the caches that nothing else reads.
   operands[KeyRole] = version_after(attention.key, {key, place.position});
   operands[ValueRole] = version_after(attention.value, {value, place.position});

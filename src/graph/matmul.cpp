@@ -21,8 +21,6 @@ class Matmul final : public Primitive {
 
 Shape batch_of(const Value& x) { return {x.sizes().begin(), x.sizes().end() - 2}; }
 
-Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
-
 Shape matrices(Shape batch, std::int64_t rows, std::int64_t columns) {
   batch.insert(batch.end(), {rows, columns});
   return batch;
@@ -67,6 +65,8 @@ Value in_whole_chunks(const Value& x, const Dims& order) {
   return assemble(x.dtype(), layout, {x, x.graph().number(0, x.dtype())},
                   {{x.sizes(), layout.strides}, tail});
 }
+
+Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
 
 Value as_factor(const Value& x) { return is_floating(x.dtype()) ? x : widen(x); }
 

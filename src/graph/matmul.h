@@ -10,6 +10,8 @@ namespace pumice::graph {
 // It is quickest when K is the innermost dim of both.
 Value matmul(const Value& a, const Value& b);
 
+Value transpose_last(const Value& x);
+
 // A copy with its dims nested in `order`, in which zeros extend the innermost to whole chunks.
 Value in_whole_chunks(const Value& x, const Dims& order);
 

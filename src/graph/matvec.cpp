@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/builder.h"
+#include "graph/matmul.h"
 #include "kernels/matvec/matvec.h"
 
 namespace pumice::graph {
@@ -32,8 +33,6 @@ bool is_matvec(const Node& node) {
   const auto* kernel = node.as<Kernel>();
   return kernel != nullptr && dynamic_cast<const Matvec*>(kernel->primitive.get()) != nullptr;
 }
-
-Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
 
 // How many rows meet each element of the matrix.
 std::int64_t row_count(const Value& rows, const Value& matrix) {

@@ -16,7 +16,7 @@ Value gradient(const Function& function, const Value& grad, const Value& saved,
                      settings...);
 }
 
-Value threshold(const Value& grad, const Value& self, const Value& limit) {
+Value threshold_backward(const Value& grad, const Value& self, const Value& limit) {
   // The input comes first, so that the result has its strides.
   const auto function = [](const Expr& x, const Expr& g, const Expr& least) {
     return where(x <= least, 0, g);
@@ -24,7 +24,7 @@ Value threshold(const Value& grad, const Value& self, const Value& limit) {
   return elementwise(promoted(Promote::NoBool, {grad, self}), function, self, grad, limit);
 }
 
-Value hardtanh(const Value& grad, const Value& self, const Value& low, const Value& high) {
+Value hardtanh_backward(const Value& grad, const Value& self, const Value& low, const Value& high) {
   const auto function = [](const Expr& g, const Expr& x, const Expr& least, const Expr& most) {
     return where((x <= least) | (x >= most), 0, g);
   };
@@ -33,20 +33,21 @@ Value hardtanh(const Value& grad, const Value& self, const Value& low, const Val
 
 Expr leaky(const Expr& x, const Expr& g, const Expr& slope) { return where(x > 0, g, g * slope); }
 
-Value leaky_relu(Graph& graph, const Value& grad, const Value& self, double slope, bool is_result) {
+Value leaky_relu_backward(Graph& graph, const Value& grad, const Value& self, double slope,
+                          bool is_result) {
   check(!is_result || slope >= 0, "the in-place form has no gradient for the negative slope {}",
         slope);
   return gradient(leaky, self, grad, number_operand(graph, slope));
 }
 
 // Autograd sums the weight's gradient down to the weight's sizes.
-Values prelu(const Value& grad, const Value& self, const Value& weight) {
+Values prelu_backward(const Value& grad, const Value& self, const Value& weight) {
   const auto of_weight = [](const Expr& x, const Expr& g) { return where(x > 0, 0, x * g); };
   return {gradient(leaky, self, grad, weight), gradient(of_weight, self, grad)};
 }
 
-Value elu(const Value& grad, const Value& alpha, const Value& scale, const Value& input_scale,
-          bool is_result, const Value& saved) {
+Value elu_backward(const Value& grad, const Value& alpha, const Value& scale,
+                   const Value& input_scale, bool is_result, const Value& saved) {
   const auto function = [&](const Expr& g, const Expr& x, const Expr& depth, const Expr& outer,
                             const Expr& inner) {
     const Expr below = is_result ? x + depth * outer : depth * outer * exp(x * inner);
@@ -55,23 +56,23 @@ Value elu(const Value& grad, const Value& alpha, const Value& scale, const Value
   return gradient(function, grad, saved, alpha, scale, input_scale);
 }
 
-Expr exact_gelu(const Expr& g, const Expr& x) {
+Expr exact_gelu_backward(const Expr& g, const Expr& x) {
   constexpr double kHalfRoot = std::numbers::sqrt2 / 2;
   const Expr density = exp(-0.5 * x * x) * (kHalfRoot * std::numbers::inv_sqrtpi);
   return g * (0.5 * (1 + erf(x * kHalfRoot)) + x * density);
 }
 
-Expr tanh_gelu(const Expr& g, const Expr& x) {
+Expr tanh_gelu_backward(const Expr& g, const Expr& x) {
   constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   constexpr double kCubic = kLinear * 0.044715;
   const Expr gate = sigmoid(x * (kLinear + kCubic * (x * x)));
   return g * (gate + x * gate * (1 - gate) * (kLinear + 3 * kCubic * (x * x)));
 }
 
-Value gelu(const Value& grad, const Value& self, const std::string& approximate) {
+Value gelu_backward(const Value& grad, const Value& self, const std::string& approximate) {
   check(approximate == "none" || approximate == "tanh",
         "approximate must be 'none' or 'tanh', got '{}'", approximate);
-  return gradient(approximate == "none" ? exact_gelu : tanh_gelu, grad, self);
+  return gradient(approximate == "none" ? exact_gelu_backward : tanh_gelu_backward, grad, self);
 }
 
 Expr silu(const Expr& g, const Expr& x) {
@@ -79,12 +80,13 @@ Expr silu(const Expr& g, const Expr& x) {
   return g * gate * (1 + x * (1 - gate));
 }
 
-Expr mish(const Expr& g, const Expr& x) {
+Expr mish_backward(const Expr& g, const Expr& x) {
   const Expr gate = tanh(log1p(exp(x)));
   return g * (gate + x * sigmoid(x) * (1 - gate * gate));
 }
 
-Value softplus(const Value& grad, const Value& self, const Value& beta, const Value& limit) {
+Value softplus_backward(const Value& grad, const Value& self, const Value& beta,
+                        const Value& limit) {
   const auto function = [](const Expr& g, const Expr& x, const Expr& sharpness, const Expr& edge) {
     return where(x * sharpness > edge, g, g * sigmoid(x * sharpness));
   };
@@ -92,7 +94,8 @@ Value softplus(const Value& grad, const Value& self, const Value& beta, const Va
 }
 
 // Outside its domain the gradient is NaN, or 0 if the input was clamped.
-Value logit(Graph& graph, const Value& grad, const Value& self, std::optional<double> eps) {
+Value logit_backward(Graph& graph, const Value& grad, const Value& self,
+                     std::optional<double> eps) {
   const bool clamps = eps.value_or(-1) >= 0;
   const auto function = [](const Expr& g, const Expr& x, const Expr& low, const Expr& outside) {
     return where((x < low) | (x > 1 - low), outside, g / (x * (1 - x)));
@@ -101,7 +104,7 @@ Value logit(Graph& graph, const Value& grad, const Value& self, std::optional<do
                   number_operand(graph, clamps ? 0 : std::numeric_limits<double>::quiet_NaN()));
 }
 
-Value log_sigmoid(const Value& grad, const Value& self, Unused /*buffer*/) {
+Value log_sigmoid_backward(const Value& grad, const Value& self, Unused /*buffer*/) {
   return gradient([](const Expr& x, const Expr& g) { return g * sigmoid(-x); }, self, grad);
 }
 
@@ -112,7 +115,7 @@ Value shrink(const Value& grad, const Value& self, const Value& lambd) {
   return gradient(function, grad, self, rounded_scalar(lambd, self.dtype()));
 }
 
-Value glu(const Value& grad, const Value& self, std::int64_t dim) {
+Value glu_backward(const Value& grad, const Value& self, std::int64_t dim) {
   check(self.rank() > 0, "a tensor with no dims cannot be halved");
   dim = wrap_dim(dim, self.rank());
   check(self.size(dim) % 2 == 0, "dim {} must have an even size, got {}", dim, self.size(dim));
@@ -136,39 +139,40 @@ void define_gradient(Registry& ops, std::string_view name, std::string_view save
 
 const Family kActivationGradients([](Registry& ops) {
   ops.define("threshold_backward(Tensor grad_output, Tensor self, Scalar threshold) -> Tensor",
-             threshold);
+             threshold_backward);
   ops.define(
       "hardtanh_backward(Tensor grad_output, Tensor self, Scalar min_val, Scalar max_val) -> "
       "Tensor",
-      hardtanh);
+      hardtanh_backward);
   ops.define(
       "leaky_relu_backward(Tensor grad_output, Tensor self, Scalar negative_slope, "
       "bool self_is_result) -> Tensor",
-      leaky_relu);
+      leaky_relu_backward);
   ops.define(
       "_prelu_kernel_backward(Tensor grad_output, Tensor self, Tensor weight) -> (Tensor, Tensor)",
-      prelu);
+      prelu_backward);
   ops.define(
       "elu_backward(Tensor grad_output, Scalar alpha, Scalar scale, Scalar input_scale, "
       "bool is_result, Tensor self_or_result) -> Tensor",
-      elu);
+      elu_backward);
   ops.define(
       R"(gelu_backward(Tensor grad_output, Tensor self, *, str approximate="none") -> Tensor)",
-      gelu);
+      gelu_backward);
   define_gradient(ops, "silu", "self", silu);
-  define_gradient(ops, "mish", "self", mish);
+  define_gradient(ops, "mish", "self", mish_backward);
   ops.define(
       "softplus_backward(Tensor grad_output, Tensor self, Scalar beta, Scalar threshold) -> Tensor",
-      softplus);
+      softplus_backward);
 
   define_gradient(ops, "sigmoid", "output",
                   [](const Expr& g, const Expr& y) { return g * (1 - y) * y; });
   define_gradient(ops, "tanh", "output",
                   [](const Expr& g, const Expr& y) { return g * (1 - y * y); });
-  ops.define("logit_backward(Tensor grad_output, Tensor self, float? eps=None) -> Tensor", logit);
+  ops.define("logit_backward(Tensor grad_output, Tensor self, float? eps=None) -> Tensor",
+             logit_backward);
   ops.define("log_sigmoid_backward(Tensor grad_output, Tensor self, Tensor buffer) -> Tensor",
-             log_sigmoid);
-  ops.define("glu_backward(Tensor grad_output, Tensor self, int dim) -> Tensor", glu);
+             log_sigmoid_backward);
+  ops.define("glu_backward(Tensor grad_output, Tensor self, int dim) -> Tensor", glu_backward);
 
   define_gradient(ops, "hardsigmoid", "self",
                   [](const Expr& g, const Expr& x) { return where(abs(x) < 3, g / 6, 0); });

@@ -172,8 +172,8 @@ Value unpack_fields(const Value& bytes, int bits) {
 }
 
 // The table's columns are in as many groups as `scales` has columns.
-Value embedding(const Value& table, int bits, const Value& scales, const OptionalValue& zeros,
-                const Value& indices) {
+Value affine_embedding(const Value& table, int bits, const Value& scales,
+                       const OptionalValue& zeros, const Value& indices) {
   const auto rows_of = [&](const Value& x) {
     check(x.rank() > 0 && x.size(0) == table.size(0),
           "scales or zero points of sizes {} do not fit a table of sizes {}", x.sizes(),
@@ -286,7 +286,8 @@ void define_per_token(Registry& ops) {
 void define_embedding(Registry& ops, std::string_view name, int bits) {
   const auto lowering = [bits](const Value& table, const Value& scales, const OptionalValue& zeros,
                                Unused, Unused, const Value& indices, OptionalDType dtype) {
-    return cast(embedding(table, bits, scales, zeros, indices), dtype.value_or(scales.dtype()));
+    return cast(affine_embedding(table, bits, scales, zeros, indices),
+                dtype.value_or(scales.dtype()));
   };
   const auto schema = [&](std::string_view overload, std::string_view rest) {
     return fmt::format(

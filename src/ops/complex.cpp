@@ -40,7 +40,7 @@ bool names_complex(const Schema::Parameter& parameter, const Argument& argument)
          *number == Scalar(static_cast<int>(DType::Complex64));
 }
 
-Value joined(const Value& real, const Value& imaginary) {
+Value from_parts(const Value& real, const Value& imaginary) {
   check(is_floating(real.dtype()) && real.dtype() == imaginary.dtype(),
         "needs two tensors of one floating dtype, got {} and {}", real.dtype(), imaginary.dtype());
   check(real.dtype() == DType::Float32, Fault::Unsupported, "only complex64 has kernels");
@@ -51,7 +51,7 @@ Value polar(const Value& size, const Value& angle) {
   const auto turned = [](const Expr& z) {
     return complex(real_part(z) * cos(imaginary_part(z)), real_part(z) * sin(imaginary_part(z)));
   };
-  return map(turned, joined(size, angle));
+  return map(turned, from_parts(size, angle));
 }
 
 Value angle(const Value& self) {
@@ -63,7 +63,7 @@ Value angle(const Value& self) {
 }
 
 const Family kComplex([](Registry& ops) {
-  ops.define("complex(Tensor real, Tensor imag) -> Tensor", joined);
+  ops.define("complex(Tensor real, Tensor imag) -> Tensor", from_parts);
   ops.define("polar(Tensor abs, Tensor angle) -> Tensor", polar);
   ops.define("angle(Tensor self) -> Tensor", angle).casts_output = true;
   ops.define("conj_physical(Tensor self) -> Tensor", conjugated);

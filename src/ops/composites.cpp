@@ -43,7 +43,7 @@ Values broadcast_tensors(Values tensors) {
   return tensors;
 }
 
-Value prelu(const Value& self, const Value& weight) {
+Value prelu_by_channel(const Value& self, const Value& weight) {
   Shape sizes(self.rank(), 1);
   if (self.rank() > 1) sizes[1] = weight.numel();
   check(weight.numel() == 1 || (self.rank() > 1 && weight.numel() == self.size(1)),
@@ -108,7 +108,7 @@ const Family kComposites([](Registry& ops) {
   ops.define("meshgrid(Tensor[] tensors) -> Tensor[]",
              [](const Values& tensors) { return meshgrid(tensors, "ij"); });
   ops.define("broadcast_tensors(Tensor[] tensors) -> Tensor[]", broadcast_tensors);
-  ops.define("prelu(Tensor self, Tensor weight) -> Tensor", prelu);
+  ops.define("prelu(Tensor self, Tensor weight) -> Tensor", prelu_by_channel);
   ops.define("selu(Tensor self) -> Tensor", selu);
   ops.define("cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
              cosine_similarity);

@@ -151,7 +151,7 @@ Value random_between(const Value& self, Int from, std::optional<Int> to, Unused 
       self, random_below(next_key(graph), self.sizes(), range) + graph.number(from, DType::Int64));
 }
 
-void define_fills(Registry& ops) {
+void define_random_fills(Registry& ops) {
   const auto define = [&](std::string_view head, auto lowering) -> Operator& {
     return ops.define(fmt::format("{}, *, Generator? generator=None) -> Tensor", head), lowering);
   };
@@ -214,7 +214,7 @@ void define_like(Registry& ops, std::string_view head, const Fill& fill) {
 }
 
 const Family kDistributions([](Registry& ops) {
-  define_fills(ops);
+  define_random_fills(ops);
   const auto rand = [](const Value& x) { return uniform_between(x, 0, 1, {}); };
   const auto randn = [](const Value& x) { return normal_like(x, 0, 1, {}); };
   const auto below = [](const Value& x, Int high) { return random_between(x, 0, high, {}); };

@@ -9,10 +9,10 @@ namespace pumice::ops {
 namespace {
 
 // A letter's code, or a negative number for a dim of the ellipsis, counted from its end.
-using Labels = Ints;
+using Subscripts = Ints;
 
-Labels parse_term(std::string_view term, std::int64_t hidden) {
-  Labels labels;
+Subscripts parse_term(std::string_view term, std::int64_t hidden) {
+  Subscripts labels;
   for (std::size_t i = 0; i < term.size(); ++i) {
     if (term.substr(i).starts_with("...")) {
       for (std::int64_t dim = -hidden; dim < 0; ++dim) labels.push_back(dim);
@@ -27,8 +27,8 @@ Labels parse_term(std::string_view term, std::int64_t hidden) {
 }
 
 struct Equation {
-  std::vector<Labels> operands;
-  Labels all;  // the result's, and then those that are summed
+  std::vector<Subscripts> operands;
+  Subscripts all;  // the result's, and then those that are summed
   std::int64_t kept;
 };
 
@@ -39,18 +39,18 @@ Equation parse(std::string text, const Values& tensors) {
   check(std::ranges::count(left, ',') == std::ssize(tensors), "'{}' does not name {} operands",
         text, tensors.size());
   Equation equation;
-  Labels seen;
+  Subscripts seen;
   for (std::size_t start = 0; const Value& x : tensors) {
     const std::string_view term =
         std::string_view(left).substr(start, left.find(',', start) - start);
     start += term.size() + 1;
-    const Labels labels = parse_term(term, x.rank() - std::ssize(parse_term(term, 0)));
+    const Subscripts labels = parse_term(term, x.rank() - std::ssize(parse_term(term, 0)));
     check(std::ssize(labels) == x.rank(), "'{}' does not suit sizes {}", term, x.sizes());
     seen.insert(seen.end(), labels.begin(), labels.end());
     equation.operands.push_back(labels);
   }
   std::ranges::sort(seen);
-  Labels& all = equation.all;
+  Subscripts& all = equation.all;
   const auto add = [&](std::int64_t label) {
     if (std::ranges::count(all, label) == 0) all.push_back(label);
   };
@@ -72,7 +72,7 @@ Equation parse(std::string text, const Values& tensors) {
 }
 
 // A view with one dim for each label. A repeated label takes a diagonal.
-Value aligned(const Value& x, const Labels& own, const Labels& all) {
+Value aligned(const Value& x, const Subscripts& own, const Subscripts& all) {
   Layout layout{Shape(all.size(), 1), Strides(all.size(), 0), x.layout.offset};
   for (std::int64_t dim = 0; dim < x.rank(); ++dim) {
     check(x.size(dim) == x.size(std::ranges::find(own, own[dim]) - own.begin()),
@@ -134,7 +134,7 @@ Value einsum(const std::string& text, const Values& tensors, Unused /*path*/) {
   const auto finished = [&](std::size_t i) {
     Dims dims;
     for (std::int64_t dim = equation.kept; dim < std::ssize(equation.all); ++dim) {
-      const auto has = [&](const Labels& own) {
+      const auto has = [&](const Subscripts& own) {
         return std::ranges::count(own, equation.all[dim]) > 0;
       };
       if (std::ranges::none_of(std::span(equation.operands).subspan(i + 1), has))

@@ -14,19 +14,19 @@ using Int = std::int64_t;
 using OptionalValue = std::optional<Value>;
 
 // In PyTorch's order.
-enum class Mode : std::uint8_t { Sum, Mean, Max };
+enum class BagMode : std::uint8_t { Sum, Mean, Max };
 
 Value or_else(const Value& condition, const Value& x, const Scalar& other) {
   const auto choose = [](const Expr& a, const Expr& b, const Expr& c) { return where(a, b, c); };
   return map(choose, condition, x, x.graph().number(other, x.dtype()));
 }
 
-Places rows_at(const Shape& table, const Value& indices, bool wraps = false) {
+Places bag_rows(const Shape& table, const Value& indices, bool wraps = false) {
   return Places::across(table, {0}, {indices}, 0, wraps);
 }
 
 Value rows_of(const Value& table, const Value& indices) {
-  return take_at(table, rows_at(table.sizes(), indices));
+  return take_at(table, bag_rows(table.sizes(), indices));
 }
 
 // With no padding, `padding` is -1, which no good index is.
@@ -38,7 +38,7 @@ Value is_real(const Value& indices, Int padding) {
 Value table_gradient(const Value& rows, const Value& indices, Int table_rows, bool averages,
                      DType dtype) {
   const Value zeros = full(rows.graph(), {table_rows, rows.size(-1)}, 0, dtype);
-  return contiguous(accumulate_at(zeros, rows_at(zeros.sizes(), indices), rows,
+  return contiguous(accumulate_at(zeros, bag_rows(zeros.sizes(), indices), rows,
                                   {.includes_self = false, .averages = averages}));
 }
 
@@ -57,7 +57,7 @@ Value embedding_dense_backward(const Value& gradient, const Value& indices, Int 
 Value embedding_renorm(const Value& table, const Value& indices, const Value& most, double order) {
   check(table.rank() == 2, "the weight must have 2 dims, got sizes {}", table.sizes());
   check_index_dtype(indices);
-  const Places places = rows_at(table.sizes(), flattened(indices), true);
+  const Places places = bag_rows(table.sizes(), flattened(indices), true);
   const Value rows = widen(take_at(table, places));
   const Value norms = call("linalg_vector_norm", rows, order, Ints{1}, true, std::optional<Int>());
   const auto shrink = [](const Expr& x, const Expr& norm, const Expr& limit) {
@@ -115,8 +115,8 @@ Value winning_indices(const Value& rows, const Value& greatest, const Value& ind
   return or_else(has_one, rows_of(indices, or_else(has_one, first, 0)), 0);
 }
 
-void check_bag_arguments(const Value& table, const Value& indices, const Value& offsets, Mode mode,
-                         const OptionalValue& weights, bool has_last_offset) {
+void check_bag_arguments(const Value& table, const Value& indices, const Value& offsets,
+                         BagMode mode, const OptionalValue& weights, bool has_last_offset) {
   check(table.rank() == 2, "the weight must have 2 dims, got sizes {}", table.sizes());
   check_floating(table, Fault::Runtime);
   check_index_dtype(indices);
@@ -124,16 +124,16 @@ void check_bag_arguments(const Value& table, const Value& indices, const Value& 
   check(indices.rank() == 1 && offsets.rank() == 1,
         "indices and offsets must be vectors, got sizes {} and {}", indices.sizes(),
         offsets.sizes());
-  check(mode <= Mode::Max, "the mode must be 0, 1 or 2");
+  check(mode <= BagMode::Max, "the mode must be 0, 1 or 2");
   check(!has_last_offset || offsets.numel() > 0, "include_last_offset needs at least one offset");
-  check(!weights || mode == Mode::Sum, "per_sample_weights need the mode sum");
+  check(!weights || mode == BagMode::Sum, "per_sample_weights need the mode sum");
   check(!weights || (weights->sizes() == indices.sizes() && weights->dtype() == table.dtype()),
         "per_sample_weights must be {} of sizes {}", table.dtype(), indices.sizes());
 }
 
 // Beside the bags: the bag of each index, their sizes and the winning indices, shaped as on CUDA.
 Values embedding_bag(const Value& table, const Value& indices, const Value& offsets,
-                     Unused /*scale_grad_by_freq*/, Mode mode, Unused /*sparse*/,
+                     Unused /*scale_grad_by_freq*/, BagMode mode, Unused /*sparse*/,
                      const OptionalValue& weights, bool has_last_offset, Int padding) {
   check_bag_arguments(table, indices, offsets, mode, weights, has_last_offset);
   Graph& graph = table.graph();
@@ -144,18 +144,18 @@ Values embedding_bag(const Value& table, const Value& indices, const Value& offs
                           ? unsqueeze(bags.ends - bags.starts, 1)
                           : reduce_stretches(Reduction::Sum, cast(counted, DType::Int32), 0, bags);
 
-  const Reduction reduction = mode == Mode::Max ? Reduction::Max : Reduction::Sum;
+  const Reduction reduction = mode == BagMode::Max ? Reduction::Max : Reduction::Sum;
   Value rows = widen(rows_of(table, indices));
   if (weights) rows = rows * unsqueeze(widen(*weights), 1);
   if (padding >= 0) rows = or_else(counted, rows, identity(reduction, rows.dtype()));
   const Value totals = reduce_stretches(reduction, rows, 0, bags);
   const auto finish = [mode](const Expr& total, const Expr& size) {
-    return where(size > 0, mode == Mode::Mean ? total / cast(size, total.dtype()) : total, 0);
+    return where(size > 0, mode == BagMode::Mean ? total / cast(size, total.dtype()) : total, 0);
   };
 
   const DType index_dtype = promote(indices.dtype(), offsets.dtype());
-  const Value winners = mode == Mode::Max ? winning_indices(rows, totals, indices, counted, bags)
-                                          : full(graph, {0}, 0, index_dtype);
+  const Value winners = mode == BagMode::Max ? winning_indices(rows, totals, indices, counted, bags)
+                                             : full(graph, {0}, 0, index_dtype);
   const auto first_ones = [&](const Value& x) { return narrow(x, 0, 0, count).layout; };
   return {contiguous(cast(map(finish, totals, sizes), table.dtype())), cast(bags.keys, index_dtype),
           put_in(copy(full(graph, offsets.sizes(), 0, index_dtype)), first_ones,
@@ -180,15 +180,15 @@ Value gradient_rows(const Value& gradient, const Value& indices, const Value& ba
 
 Value bag_dense_backward(const Value& gradient, const Value& indices, const Value& bag_of_index,
                          const Value& bag_sizes, const Value& winners, Int table_rows,
-                         bool averages, Mode mode, const OptionalValue& weights, Int padding) {
+                         bool averages, BagMode mode, const OptionalValue& weights, Int padding) {
   check(gradient.rank() == 2 && bag_sizes.rank() == 1 && bag_sizes.numel() >= gradient.size(0),
         "a gradient of sizes {} does not fit bag sizes {}", gradient.sizes(), bag_sizes.sizes());
   const Value sizes = unsqueeze(narrow(bag_sizes, 0, 0, gradient.size(0)), 1);
   const auto share = [mode](const Expr& x, const Expr& size) {
-    return where(size > 0, mode == Mode::Mean ? x / cast(size, x.dtype()) : x, 0);
+    return where(size > 0, mode == BagMode::Mean ? x / cast(size, x.dtype()) : x, 0);
   };
-  const Value shares = mode == Mode::Sum ? gradient : map(share, widen(gradient), sizes);
-  if (mode == Mode::Max) {
+  const Value shares = mode == BagMode::Sum ? gradient : map(share, widen(gradient), sizes);
+  if (mode == BagMode::Max) {
     const Value zeros = full(gradient.graph(), {table_rows, gradient.size(1)}, 0, gradient.dtype());
     return contiguous(accumulate_at(zeros, places_along(zeros, 0, winners), shares));
   }
@@ -199,7 +199,7 @@ Value bag_dense_backward(const Value& gradient, const Value& indices, const Valu
 
 Value bag_backward(const Value& gradient, const Value& indices, Unused /*offsets*/,
                    const Value& bag_of_index, const Value& bag_sizes, const Value& winners,
-                   Int table_rows, bool averages, Mode mode, bool is_sparse,
+                   Int table_rows, bool averages, BagMode mode, bool is_sparse,
                    const OptionalValue& weights, Int padding) {
   check(!is_sparse, Fault::Unsupported, "sparse tensors have no kernels");
   return bag_dense_backward(gradient, indices, bag_of_index, bag_sizes, winners, table_rows,
@@ -207,9 +207,9 @@ Value bag_backward(const Value& gradient, const Value& indices, Unused /*offsets
 }
 
 Value sample_weights_backward(const Value& gradient, const Value& table, const Value& indices,
-                              Unused /*offsets*/, const Value& bag_of_index, Mode mode,
+                              Unused /*offsets*/, const Value& bag_of_index, BagMode mode,
                               Int padding) {
-  check(mode == Mode::Sum, "per_sample_weights need the mode sum");
+  check(mode == BagMode::Sum, "per_sample_weights need the mode sum");
   const Value products =
       gradient_rows(gradient, indices, bag_of_index, padding) * widen(rows_of(table, indices));
   return cast(reduce(Reduction::Sum, products, {1}, false), gradient.dtype());
@@ -226,19 +226,20 @@ void define_bags(Registry& ops) {
                embedding_bag);
   }
   ops.define("embedding_bag" + head + options + results,
-             [](const Value& table, const Value& indices, const Value& offsets, Unused, Mode mode,
-                Unused, const OptionalValue& weights, bool has_last) {
+             [](const Value& table, const Value& indices, const Value& offsets, Unused,
+                BagMode mode, Unused, const OptionalValue& weights, bool has_last) {
                return embedding_bag(table, indices, offsets, {}, mode, {}, weights, has_last, -1);
              });
-  ops.define("embedding_bag.padding_idx" + head +
-                 "bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, "
-                 "bool include_last_offset, int? padding_idx" +
-                 results,
-             [](const Value& table, const Value& indices, const Value& offsets, Unused, Mode mode,
-                Unused, const OptionalValue& weights, bool has_last, std::optional<Int> padding) {
-               return embedding_bag(table, indices, offsets, {}, mode, {}, weights, has_last,
-                                    padding ? *padding + (*padding < 0 ? table.size(0) : 0) : -1);
-             });
+  ops.define(
+      "embedding_bag.padding_idx" + head +
+          "bool scale_grad_by_freq, int mode, bool sparse, Tensor? per_sample_weights, "
+          "bool include_last_offset, int? padding_idx" +
+          results,
+      [](const Value& table, const Value& indices, const Value& offsets, Unused, BagMode mode,
+         Unused, const OptionalValue& weights, bool has_last, std::optional<Int> padding) {
+        return embedding_bag(table, indices, offsets, {}, mode, {}, weights, has_last,
+                             padding ? *padding + (*padding < 0 ? table.size(0) : 0) : -1);
+      });
 }
 
 const Family kEmbedding([](Registry& ops) {

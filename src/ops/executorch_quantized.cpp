@@ -25,7 +25,7 @@ Value unpadded(const Value& x, Int count) {
 Value as_float(const Value& x) { return cast(x, DType::Float32); }
 
 // One float32 for each channel.
-Value per_channel(const Value& x, Int channels) {
+Value for_each_channel(const Value& x, Int channels) {
   return as_float(unpadded(reshape(x, {x.numel()}), channels));
 }
 
@@ -68,7 +68,7 @@ Value product(const Value& x, const Value& codes, const Value& scales, const Opt
 
 Value linear_by_channel(const Value& x, const Value& codes, const Value& scales,
                         const OptionalValue& bias) {
-  return product(x, codes, unsqueeze(per_channel(scales, codes.size(0)), 1), bias);
+  return product(x, codes, unsqueeze(for_each_channel(scales, codes.size(0)), 1), bias);
 }
 
 // The scales are [groups, outputs].
@@ -136,9 +136,9 @@ Value conv_by_channel(const Value& x, double scale, const Value& codes, const Va
   // The groups of a transposed weight share their scales.
   const Int repeats = transposed ? geometry.groups : 1;
   const Value steps =
-      expand(per_channel(scales, channels / repeats), {repeats, channels / repeats});
+      expand(for_each_channel(scales, channels / repeats), {repeats, channels / repeats});
   const Value scaled = sums * reshape(steps * scale, {channels, 1, 1});
-  return bias ? scaled + reshape(per_channel(*bias, channels), {channels, 1, 1}) : scaled;
+  return bias ? scaled + reshape(for_each_channel(*bias, channels), {channels, 1, 1}) : scaled;
 }
 
 Value conv_q8ta(const Value& x, double scale, Int zero, const Value& codes, const Value& scales,
@@ -196,7 +196,7 @@ std::string conv_schema(std::string_view name, std::string_view head, std::strin
       name, head, padding, rest);
 }
 
-void define_convolutions(Registry& ops) {
+void define_quantized_convolutions(Registry& ops) {
   ops.define(conv_schema("conv2d_q8csw", "Tensor x, Tensor weights, Tensor weight_scales"),
              [](const Value& x, const Value& codes, const Value& scales, const OptionalValue& bias,
                 const Ints& kernel, const Ints& stride, const Ints& padding, const Ints& dilation,
@@ -269,9 +269,9 @@ void define_maps(Registry& ops) {
   }
 }
 
-const Family kQuantized([](Registry& ops) {
+const Family kExecuTorchQuantized([](Registry& ops) {
   define_linear(ops);
-  define_convolutions(ops);
+  define_quantized_convolutions(ops);
   define_maps(ops);
   ops.define(
       "et_vk::embedding_q4gsw(Tensor weight, Tensor weight_scales, int group_size, Tensor indices, "

@@ -46,7 +46,7 @@ Value conv_with_epilogue(const Value& input, const Value& weight, const Optional
   return x;
 }
 
-Value rms_norm(const Value& x, const Value& weight, double eps) {
+Value vulkan_rms_norm(const Value& x, const Value& weight, double eps) {
   return call("rms_norm", x, Ints{x.size(-1)}, weight, eps);
 }
 
@@ -143,7 +143,7 @@ Value as_strided_copy(const Value& self, const Shape& sizes, const Strides& stri
   return copy(flat.with({sizes, strides, flat.layout.offset + first}), all_dims(std::ssize(sizes)));
 }
 
-void define_convolutions(Registry& ops) {
+void define_clamped_convolutions(Registry& ops) {
   const auto schema = [](std::string_view name, std::string_view rest) {
     return fmt::format(
         "et_vk::{}(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, "
@@ -171,12 +171,12 @@ void define_convolutions(Registry& ops) {
 }
 
 const Family kVulkan([](Registry& ops) {
-  define_convolutions(ops);
+  define_clamped_convolutions(ops);
   ops.define(
       "edge::as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? "
       "storage_offset=None) -> Tensor",
       as_strided_copy);
-  ops.define("et_vk::rms_norm(Tensor x, Tensor weight, float eps) -> Tensor", rms_norm);
+  ops.define("et_vk::rms_norm(Tensor x, Tensor weight, float eps) -> Tensor", vulkan_rms_norm);
   ops.define("et_vk::swiglu(Tensor gate, Tensor up) -> Tensor", swiglu);
   ops.define(
       "et_vk::sdpa(Tensor q, Tensor k, Tensor v, Tensor? attn_mask=None, float? scale=None) -> "

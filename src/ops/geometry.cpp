@@ -9,13 +9,13 @@
 namespace pumice::ops {
 namespace {
 
-constexpr std::optional<bool> kNone;
+constexpr std::optional<bool> kUnsaid;
 
 // Along the last dim, widened.
 Value distance(const Value& a, const Value& b, double p) {
   check(p >= 0, "p must not be negative, got {}", p);
   const Value gap = widen(a) - widen(b);
-  return call("linalg_vector_norm", gap, gap.size(-1) == 0 ? 1 : p, Ints{-1}, false, kNone);
+  return call("linalg_vector_norm", gap, gap.size(-1) == 0 ? 1 : p, Ints{-1}, false, kUnsaid);
 }
 
 Value cdist(const Value& x1, const Value& x2, double p, Unused /*compute_mode*/) {
@@ -101,7 +101,7 @@ Value cross(const Value& self, const Value& other, std::int64_t dim) {
 
 Value trace(const Value& self) {
   check(self.rank() == 2, "needs a matrix, got sizes {}", self.sizes());
-  return call("sum", diagonal(self, 0, 0, 1), kNone);
+  return call("sum", diagonal(self, 0, 0, 1), kUnsaid);
 }
 
 const Family kGeometry([](Registry& ops) {

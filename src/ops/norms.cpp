@@ -70,8 +70,8 @@ Standardized standardize(const Value& input, const Dims& dims, double eps) {
   return {found, inverse, found.deviations * inverse};
 }
 
-Values layer_norm(const Value& input, const Shape& shape, const OptionalValue& weight,
-                  const OptionalValue& bias, double eps) {
+Values native_layer_norm(const Value& input, const Shape& shape, const OptionalValue& weight,
+                         const OptionalValue& bias, double eps) {
   check_floating(input);
   const Dims dims = normalized_dims(input, shape);
   for (const OptionalValue& given : {weight, bias}) {
@@ -85,9 +85,9 @@ Values layer_norm(const Value& input, const Shape& shape, const OptionalValue& w
   return {contiguous(cast(result, input.dtype())), x.moments.mean, x.inverse_deviation};
 }
 
-Values group_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,
-                  std::int64_t batch, std::int64_t channels, std::int64_t area, std::int64_t groups,
-                  double eps) {
+Values native_group_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,
+                         std::int64_t batch, std::int64_t channels, std::int64_t area,
+                         std::int64_t groups, double eps) {
   check_floating(input);
   const Value grouped = reshape(input, grouped_sizes(input, batch, channels, area, groups));
   const Shape per_channel{groups, channels / groups, 1};
@@ -144,9 +144,9 @@ Values batch_norm_functional(const Value& input, const OptionalValue& weight,
   return results;
 }
 
-Values batch_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,
-                  const OptionalValue& running_mean, const OptionalValue& running_var,
-                  bool training, double momentum, double eps) {
+Values native_batch_norm(const Value& input, const OptionalValue& weight, const OptionalValue& bias,
+                         const OptionalValue& running_mean, const OptionalValue& running_var,
+                         bool training, double momentum, double eps) {
   Values results = batch_norm_functional(input, weight, bias, running_mean, running_var, training,
                                          momentum, eps);
   if (training && running_mean && running_var) {
@@ -161,33 +161,35 @@ const Family kNorms([](Registry& ops) {
   ops.define(
       "native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, "
       "float eps) -> (Tensor, Tensor, Tensor)",
-      layer_norm);
+      native_layer_norm);
   ops.define(
       "native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, "
       "SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)",
-      group_norm);
+      native_group_norm);
   ops.define(
       "native_batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
       "Tensor? running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
-      batch_norm);
+      native_batch_norm);
   ops.define(
       "_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, "
       "Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) "
       "-> (Tensor, Tensor, Tensor)",
-      batch_norm);
+      native_batch_norm);
   ops.define(
       "_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, "
       "bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)",
       [](const Value& input, const OptionalValue& weight, const OptionalValue& bias, bool training,
-         double momentum,
-         double eps) { return batch_norm(input, weight, bias, {}, {}, training, momentum, eps); });
+         double momentum, double eps) {
+        return native_batch_norm(input, weight, bias, {}, {}, training, momentum, eps);
+      });
   ops.define(
       "_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, "
       "Tensor running_mean, Tensor running_var, float momentum, float eps) "
       "-> (Tensor, Tensor, Tensor)",
       [](const Value& input, const OptionalValue& weight, const OptionalValue& bias,
-         const Value& mean, const Value& var, double momentum,
-         double eps) { return batch_norm(input, weight, bias, mean, var, false, momentum, eps); });
+         const Value& mean, const Value& var, double momentum, double eps) {
+        return native_batch_norm(input, weight, bias, mean, var, false, momentum, eps);
+      });
   ops.define(
       "_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, "
       "Tensor running_mean, Tensor running_var, bool training, float momentum, float eps) "

@@ -46,7 +46,8 @@ struct Saved {
   }
 };
 
-void check_gradient(const Value& grad, const Value& input, const Ints& mask, std::size_t results) {
+void check_norm_gradient(const Value& grad, const Value& input, const Ints& mask,
+                         std::size_t results) {
   check_floating(input);
   check(grad.dtype() == input.dtype() && grad.sizes() == input.sizes(),
         "the gradient is {} {}, and the input is {} {}", grad.dtype(), grad.sizes(), input.dtype(),
@@ -68,10 +69,11 @@ Value parameter_gradient(const Value& terms, const Dims& dims, const OptionalVal
 }
 
 // With no mean, this is RMS norm.
-Values layer_norm(const Value& grad, const Value& input, const Shape& shape,
-                  const OptionalValue& mean, const Value& rstd, const OptionalValue& weight,
-                  const OptionalValue& bias, const Ints& mask) {
-  check_gradient(grad, input, mask, mean ? 3 : 2);
+Values layer_norm_backward(const Value& grad, const Value& input, const Shape& shape,
+                           const OptionalValue& mean, const Value& rstd,
+                           const OptionalValue& weight, const OptionalValue& bias,
+                           const Ints& mask) {
+  check_norm_gradient(grad, input, mask, mean ? 3 : 2);
   const Dims dims = normalized_dims(input, shape);
   const Dims rows = other_dims(dims, input.rank());
   Shape per_row = pick(input.sizes(), rows);
@@ -89,10 +91,11 @@ Values layer_norm(const Value& grad, const Value& input, const Shape& shape,
   return results;
 }
 
-Values group_norm(const Value& grad, const Value& input, const Value& mean, const Value& rstd,
-                  const OptionalValue& weight, std::int64_t batch, std::int64_t channels,
-                  std::int64_t area, std::int64_t groups, const Ints& mask) {
-  check_gradient(grad, input, mask, 3);
+Values group_norm_backward(const Value& grad, const Value& input, const Value& mean,
+                           const Value& rstd, const OptionalValue& weight, std::int64_t batch,
+                           std::int64_t channels, std::int64_t area, std::int64_t groups,
+                           const Ints& mask) {
+  check_norm_gradient(grad, input, mask, 3);
   const Shape sizes = grouped_sizes(input, batch, channels, area, groups);
   const Saved saved{widen(reshape(grad, sizes)), widen(reshape(input, sizes)),
                     given_or(0, "mean", mean, input, {batch, groups, 1, 1}),
@@ -113,11 +116,11 @@ Values group_norm(const Value& grad, const Value& input, const Value& mean, cons
   return results;
 }
 
-Values batch_norm(const Value& grad, const Value& input, const OptionalValue& weight,
-                  const OptionalValue& running_mean, const OptionalValue& running_var,
-                  const OptionalValue& save_mean, const OptionalValue& save_invstd, bool training,
-                  double eps, const Ints& mask) {
-  check_gradient(grad, input, mask, 3);
+Values batch_norm_backward(const Value& grad, const Value& input, const OptionalValue& weight,
+                           const OptionalValue& running_mean, const OptionalValue& running_var,
+                           const OptionalValue& save_mean, const OptionalValue& save_invstd,
+                           bool training, double eps, const Ints& mask) {
+  check_norm_gradient(grad, input, mask, 3);
   const OptionalValue& mean = training ? save_mean : running_mean;
   const OptionalValue& spread = training ? save_invstd : running_var;
   check(mean && spread, "needs the {} statistics", training ? "saved" : "running");
@@ -149,23 +152,24 @@ const Family kNormGradients([](Registry& ops) {
       "native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, "
       "Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> "
       "(Tensor, Tensor, Tensor)",
-      layer_norm);
+      layer_norm_backward);
   ops.define(
       "_fused_rms_norm_backward(Tensor grad_out, Tensor input, int[] normalized_shape, "
       "Tensor rstd, Tensor? weight, bool[2] output_mask) -> (Tensor, Tensor)",
       [](const Value& grad, const Value& input, const Shape& shape, const Value& rstd,
-         const OptionalValue& weight,
-         const Ints& mask) { return layer_norm(grad, input, shape, {}, rstd, weight, {}, mask); });
+         const OptionalValue& weight, const Ints& mask) {
+        return layer_norm_backward(grad, input, shape, {}, rstd, weight, {}, mask);
+      });
   ops.define(
       "native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, "
       "Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask) -> "
       "(Tensor, Tensor, Tensor)",
-      group_norm);
+      group_norm_backward);
   ops.define(
       "native_batch_norm_backward(Tensor grad_out, Tensor input, Tensor? weight, "
       "Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, "
       "bool train, float eps, bool[3] output_mask) -> (Tensor, Tensor, Tensor)",
-      batch_norm);
+      batch_norm_backward);
 });
 
 }  // namespace

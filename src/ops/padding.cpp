@@ -10,21 +10,21 @@ namespace pumice::ops {
 namespace {
 
 // One padded dim.
-struct Side {
+struct PaddedDim {
   std::int64_t dim;
   std::int64_t size;  // before padding
   std::int64_t before;
   std::int64_t padded;
 };
 
-std::vector<Side> checked_sides(Border border, const Value& self, const Ints& pad) {
+std::vector<PaddedDim> checked_sides(Border border, const Value& self, const Ints& pad) {
   const std::int64_t spatial = std::ssize(pad) / 2;
   check(pad.size() % 2 == 0 && (self.rank() == spatial + 1 || self.rank() == spatial + 2),
         "padding {} needs a {}D or {}D input, got sizes {}", pad, spatial + 1, spatial + 2,
         self.sizes());
   check(numel(Shape(self.sizes().end() - spatial - 1, self.sizes().end())) > 0,
         "only the batch may be empty, got sizes {}", self.sizes());
-  std::vector<Side> sides;
+  std::vector<PaddedDim> sides;
   for (std::int64_t i = 0, dim = self.rank() - 1; i < std::ssize(pad); i += 2, --dim) {
     const std::int64_t size = self.size(dim);
     const auto [least, most] = std::minmax(pad[i], pad[i + 1]);
@@ -45,7 +45,7 @@ Expr source_of(Border border, const Expr& place, const Expr& size) {
 }
 
 // The gradient at `start` + `step` * i for each element i from `first` to `last`.
-Tap strip(const Value& grad, const Side& side, const Value& start, const Value& step,
+Tap strip(const Value& grad, const PaddedDim& side, const Value& start, const Value& step,
           const Value& first, const Value& last) {
   const Value i = places(grad.graph(), side.size, side.dim, grad.rank());
   const auto is_inside = [&](const Expr& place, const Expr& low, const Expr& high) {
@@ -55,7 +55,7 @@ Tap strip(const Value& grad, const Side& side, const Value& start, const Value& 
 }
 
 // Tap 0 is the element itself, and taps 1 and 2 are its mirror images.
-Value reflected_gradient(const Value& grad, const Side& side) {
+Value reflected_gradient(const Value& grad, const PaddedDim& side) {
   const auto tap = [&](const Value& k) {
     const auto by_tap = [&](std::int64_t own, std::int64_t left, std::int64_t right) {
       const auto choose = [](const Expr& which, const Expr& a, const Expr& b, const Expr& c) {
@@ -73,7 +73,7 @@ Value reflected_gradient(const Value& grad, const Side& side) {
 }
 
 // The first and last elements take the sums of their margins.
-Value replicated_gradient(const Value& grad, const Side& side) {
+Value replicated_gradient(const Value& grad, const PaddedDim& side) {
   Graph& graph = grad.graph();
   const auto margin = [&](std::int64_t start, std::int64_t end) {
     const Value part =
@@ -94,12 +94,12 @@ Value replicated_gradient(const Value& grad, const Side& side) {
 }
 
 Value border_pad_backward(Border border, const Value& grad, const Value& self, const Ints& pad) {
-  const std::vector<Side> sides = checked_sides(border, self, pad);
+  const std::vector<PaddedDim> sides = checked_sides(border, self, pad);
   Shape sizes = self.sizes();
-  for (const Side& side : sides) sizes[side.dim] = side.padded;
+  for (const PaddedDim& side : sides) sizes[side.dim] = side.padded;
   check(grad.sizes() == sizes, "expected a gradient of sizes {}, got {}", sizes, grad.sizes());
   Value sum = grad;
-  for (const Side& side : sides) {
+  for (const PaddedDim& side : sides) {
     sum =
         border == Border::Reflect ? reflected_gradient(sum, side) : replicated_gradient(sum, side);
   }
@@ -135,7 +135,7 @@ Value border_pad(Border border, const Value& self, const Ints& pad) {
   Value x = self;
   Dims dims;
   Values indices;
-  for (Side side : checked_sides(border, self, pad)) {
+  for (PaddedDim side : checked_sides(border, self, pad)) {
     if (border == Border::Wrap) {
       // What is cropped does not wrap around.
       const std::int64_t start = std::max<std::int64_t>(-side.before, 0);

@@ -64,7 +64,8 @@ Value quantized_embedding(const Value& codes, const Value& scales, const Value& 
   checked_weight(codes, scales);
   check(indices.dtype() == DType::Int64 || indices.dtype() == DType::Int32,
         "indices must be int32 or int64, got {}", indices.dtype());
-  return cast(dequantize({rows_at(codes, indices), rows_at(scales, indices)}), scales.dtype());
+  return cast(graph::dequantize({rows_at(codes, indices), rows_at(scales, indices)}),
+              scales.dtype());
 }
 
 }  // namespace pumice::ops

@@ -301,7 +301,7 @@ Resizing by_size_or_factors(Mode mode, std::int64_t spatial, const Value& input,
 
 // Each is one Factor. The nearest modes have no Corners, and the others have a bool.
 template <class... Each>
-struct Overloads {
+struct ResizeNames {
   template <class... Corners>
   static void define(Registry& ops, std::string_view name, Mode mode) {
     constexpr std::size_t kSpatial = sizeof...(Each);
@@ -341,10 +341,10 @@ struct Overloads {
 };
 
 const Family kResize([](Registry& ops) {
-  using Images = Overloads<Factor, Factor>;
-  Overloads<Factor>::define_plain(ops, "upsample_linear1d");
+  using Images = ResizeNames<Factor, Factor>;
+  ResizeNames<Factor>::define_plain(ops, "upsample_linear1d");
   Images::define_plain(ops, "upsample_bilinear2d");
-  Overloads<Factor, Factor, Factor>::define_plain(ops, "upsample_trilinear3d");
+  ResizeNames<Factor, Factor, Factor>::define_plain(ops, "upsample_trilinear3d");
   Images::define<bool>(ops, "upsample_bicubic2d", Mode::Cubic);
   Images::define<bool>(ops, "_upsample_bilinear2d_aa", Mode::SmoothLinear);
   Images::define<bool>(ops, "_upsample_bicubic2d_aa", Mode::SmoothCubic);

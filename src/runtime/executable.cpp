@@ -12,20 +12,20 @@
 namespace pumice::runtime {
 namespace {
 
-constexpr std::size_t kCachedPlans = 64;
+constexpr std::size_t kCachedSignatures = 64;
 // A program that goes on to further signatures would otherwise compile shaders for each.
 constexpr int kBakedPlans = 2;
 // Weights that change on this many calls in a row are taken for ordinary inputs from then on.
 constexpr int kMostChangesInARow = 4;
 
 // The values that come into a segment. Null stands for None.
-using Values = std::vector<const Input*>;
+using Slots = std::vector<const Input*>;
 
 Signature::IntSpan span_of(const Ints& values) { return {values.data(), values.size()}; }
 
 // Describes a tensor as a view of the memory that it shares with others, in the form that Lowering
 // expects. The first of them brings that memory in.
-void describe_part(const Values& values, int position, const Overlap& overlap, Ref ref,
+void describe_part(const Slots& values, int position, const Overlap& overlap, Ref ref,
                    Signature& signature) {
   const auto& tensor = std::get<Tensor>(*values[position]);
   check(tensor.dtype == std::get<Tensor>(*values[overlap.first]).dtype, Fault::Unsupported,
@@ -63,12 +63,12 @@ struct Executable::Parts {
 
   std::mutex mutex{};  // one thread at a time plans or queues
   graph::ConstantPool pool{device};
-  PlanCache<Segment> cache{kCachedPlans};
+  PlanCache<Segment> cache{kCachedSignatures};
   int first_segments = 0;
   int changes_in_a_row = 0;
   bool trusts_weights = true;
 
-  std::map<int, Overlap> overlaps_of(const std::vector<Ref>& refs, const Values& values) const {
+  std::map<int, Overlap> overlaps_of(const std::vector<Ref>& refs, const Slots& values) const {
     const auto is_written = [&](Ref ref) -> bool { return script.may_be_written[ref.id]; };
     if (std::ranges::none_of(refs, is_written)) return {};
     std::vector<Extent> extents;
@@ -83,7 +83,7 @@ struct Executable::Parts {
     return ref.id < std::ssize(script.inputs) && script.inputs[ref.id].is_weight;
   }
 
-  void describe(const std::vector<Ref>& refs, const Values& values, Signature& signature) const {
+  void describe(const std::vector<Ref>& refs, const Slots& values, Signature& signature) const {
     const std::map<int, Overlap> overlaps = overlaps_of(refs, values);
     for (int i = 0; i < std::ssize(refs); ++i) {
       const int id = refs[i].id;
@@ -101,7 +101,7 @@ struct Executable::Parts {
   }
 
   // Whether a copy of every weight would still leave half of the free memory.
-  bool has_room_to_pack(const std::vector<Ref>& refs, const Values& values) const {
+  bool has_room_to_pack(const std::vector<Ref>& refs, const Slots& values) const {
     std::uint64_t bytes = 0;
     for (std::size_t i = 0; i < refs.size(); ++i) {
       const auto* tensor = std::get_if<Tensor>(values[i]);
@@ -111,7 +111,7 @@ struct Executable::Parts {
            gpu::devices()[device.index()].memory_bytes;
   }
 
-  std::shared_ptr<Segment> find_segment(const Segment::Start& start, const Values& values,
+  std::shared_ptr<Segment> find_segment(const Segment::Start& start, const Slots& values,
                                         Signature& signature, bool always_bakes = false) {
     describe(start.refs, values, signature);
     // These follow the arguments, where decoding them does no harm.
@@ -126,7 +126,7 @@ struct Executable::Parts {
     });
   }
 
-  Outcome run_segment(const Segment::Start& start, const Values& values,
+  Outcome run_segment(const Segment::Start& start, const Slots& values,
                       std::optional<Segment::Start>& next, Report* report, bool timed) {
     Signature signature;
     const std::shared_ptr<Segment> segment = find_segment(start, values, signature);
@@ -137,17 +137,17 @@ struct Executable::Parts {
     return outcome;
   }
 
-  Values values_of(std::span<const Input> inputs) const {
+  Slots values_of(std::span<const Input> inputs) const {
     check(inputs.size() == script.inputs.size(), Fault::Type, "the program takes {} inputs, got {}",
           script.inputs.size(), inputs.size());
-    Values values;
+    Slots values;
     values.reserve(inputs.size());
     for (const Input& input : inputs) values.push_back(&input);
     return values;
   }
 
   Outcome run(std::span<const Input> inputs, Report* report, bool timed) {
-    const Values values = values_of(inputs);
+    const Slots values = values_of(inputs);
     const std::scoped_lock lock(mutex);
     std::optional<Segment::Start> next;
     Outcome outcome = run_segment(beginning, values, next, report, timed);
@@ -163,7 +163,7 @@ struct Executable::Parts {
     start.answer = read_back(device, *outcome.buffers[question.index], question.dtype);
 
     std::deque<Input> held;
-    Values values;
+    Slots values;
     for (const Outcome::Output& value : std::span(outcome.outputs).first(start.refs.size())) {
       if (const auto* view = std::get_if<Outcome::View>(&value)) {
         values.push_back(&held.emplace_back(carried(inputs, outcome, *view)));

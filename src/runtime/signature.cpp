@@ -9,7 +9,7 @@
 namespace pumice::runtime {
 namespace {
 
-enum Tag : std::uint8_t { None, Tensor, Parameter, Constant, Text, List };
+enum Tag : std::uint8_t { NoneTag, TensorTag, ParameterTag, ConstantTag, TextTag, ListTag };
 
 // After its tag, a tensor has these words, and then its sizes and its strides.
 enum TensorWord : std::uint8_t { Type = 1, Name, Steady, Alignment, Sharing, Rank, Sizes };
@@ -31,17 +31,17 @@ class Decoder {
 
   ops::Argument argument() {
     switch (word()) {
-      case Tensor:
+      case TensorTag:
         return {tensor()};
-      case Parameter:
+      case ParameterTag:
         return {parameter()};
-      case Constant:
+      case ConstantTag:
         return {constant()};
-      case Text: {
+      case TextTag: {
         const Ints letters = words(word());
         return {std::string(letters.begin(), letters.end())};
       }
-      case List: {
+      case ListTag: {
         std::vector<ops::Argument> list(word());
         for (ops::Argument& element : list) element = argument();
         return {std::move(list)};
@@ -103,7 +103,7 @@ void Signature::tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::S
   const std::size_t start = words.size();
   words.resize(start + Sizes + 2 * sizes.size(), boost::container::default_init);
   std::int64_t* record = &words[start];
-  record[0] = Tensor;
+  record[0] = TensorTag;
   record[Type] = static_cast<std::int64_t>(dtype);
   record[Name] = name.value_or(static_cast<int>(tensors_.size()));
   record[Steady] = usage.is_steady ? 1 : 0;
@@ -119,28 +119,28 @@ void Signature::tensor(DType dtype, IntSpan sizes, IntSpan strides, const gpu::S
 }
 
 void Signature::parameter(const Scalar& value, DType dtype, bool is_number) {
-  words.push_back(Parameter);
+  words.push_back(ParameterTag);
   words.push_back(static_cast<std::int64_t>(dtype));
   words.push_back(is_number ? 1 : 0);
   parameters.push_back(value);
 }
 
 void Signature::constant(const Scalar& value) {
-  words.push_back(Constant);
+  words.push_back(ConstantTag);
   words.push_back(static_cast<std::int64_t>(value.dtype()));
   words.push_back(static_cast<std::int64_t>(value.bits(value.dtype())));
 }
 
 void Signature::text(std::string_view value) {
-  words.push_back(Text);
+  words.push_back(TextTag);
   words.push_back(std::ssize(value));
   words.insert(words.end(), value.begin(), value.end());
 }
 
-void Signature::none() { words.push_back(None); }
+void Signature::none() { words.push_back(NoneTag); }
 
 void Signature::list(std::size_t size) {
-  words.push_back(List);
+  words.push_back(ListTag);
   words.push_back(static_cast<std::int64_t>(size));
 }
 
