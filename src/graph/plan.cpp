@@ -12,6 +12,7 @@
 #include "gpu/compiler.h"
 #include "gpu/image_address.h"
 #include "graph/emit.h"
+#include "graph/matrix_speed.h"
 #include "graph/schedule.h"
 #include "graph/tuning.h"
 
@@ -56,7 +57,7 @@ void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
 Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
     : device_(device), range_checks_(graph.range_checks()) {
   const std::unique_ptr<kernels::Tuner> tuner = make_tuner(device, graph.passes().tuning);
-  kernels::Launches launches{.capabilities = device.capabilities(),
+  kernels::Launches launches{.capabilities = capabilities_for(device, graph),
                              .bake_sizes = graph.passes().baking,
                              .tuner = tuner.get()};
   images_ = emit(graph, launches);

@@ -12,7 +12,6 @@
 
 #include "base/hash.h"
 #include "gpu/disk_cache.h"
-#include "graph/plan.h"
 
 namespace pumice::graph {
 namespace {
@@ -100,21 +99,6 @@ Seconds time_of(const Plan& plan, int runs) {
   return Clock::now() - start;
 }
 
-int quickest(const std::vector<Plan>& plans) {
-  time_of(plans[0], 1);  // waits for earlier work
-  int runs = 1;
-  while (time_of(plans[0], runs) < kSampleTime) runs *= 2;
-  // Candidates take turns, so that a change in the GPU's clock reaches them all.
-  std::vector<Seconds> times(plans.size(), Seconds::max());
-  for (int sample = 0; sample < kSamples; ++sample) {
-    for (std::size_t i = 0; i < plans.size(); ++i) {
-      times[i] = std::min(times[i], time_of(plans[i], runs));
-    }
-  }
-  times[0] *= kMargin;
-  return static_cast<int>(std::ranges::min_element(times) - times.begin());
-}
-
 class DeviceTuner final : public kernels::Tuner {
  public:
   DeviceTuner(gpu::Device& device, bool times) : device_(device), times_(times) {}
@@ -147,6 +131,21 @@ class DeviceTuner final : public kernels::Tuner {
 };
 
 }  // namespace
+
+int quickest(const std::vector<Plan>& plans) {
+  time_of(plans[0], 1);  // waits for earlier work
+  int runs = 1;
+  while (time_of(plans[0], runs) < kSampleTime) runs *= 2;
+  // Candidates take turns, so that a change in the GPU's clock reaches them all.
+  std::vector<Seconds> times(plans.size(), Seconds::max());
+  for (int sample = 0; sample < kSamples; ++sample) {
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      times[i] = std::min(times[i], time_of(plans[i], runs));
+    }
+  }
+  times[0] *= kMargin;
+  return static_cast<int>(std::ranges::min_element(times) - times.begin());
+}
 
 std::unique_ptr<kernels::Tuner> make_tuner(gpu::Device& device, bool times) {
   if (!times && Winners::of(device).empty()) return nullptr;
