@@ -163,6 +163,14 @@ class Compiled {
     return rows;
   }
 
+  nb::list images(const nb::args& arguments) {
+    nb::list rows;
+    for (const auto& image : executable().report(to_inputs(arguments), false).images) {
+      rows.append(nb::make_tuple(image.role, std::vector(image.sizes.begin(), image.sizes.end())));
+    }
+    return rows;
+  }
+
  private:
   runtime::Executable& executable() const {
     check(executable_ != nullptr, "a loaded model can only be called");
@@ -247,7 +255,8 @@ void bind_compiled(nb::module_& module) {
       .def("__call__", raising(&Compiled::call))
       .def("post", raising(&Compiled::post))
       .def("prepare", raising(&Compiled::prepare))
-      .def("profile", raising(&Compiled::profile));
+      .def("profile", raising(&Compiled::profile))
+      .def("images", raising(&Compiled::images));
   nb::class_<Mailbox>(module, "Mailbox")
       .def("__init__",
            [](Mailbox* self, int device, std::uint64_t bytes) {

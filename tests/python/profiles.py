@@ -15,11 +15,13 @@ class Profile:
     lanes: int  # of lavapipe's subgroups; a real GPU keeps its own
     share: int  # of the operator tests, in CI
     limits: dict[str, int]  # as in PUMICE_LIMITS
+    storage: str = "buffers"  # as in PUMICE_STORAGE
 
     def environment(self):
         return {
             "PUMICE_DISABLE": self.hidden,
             "PUMICE_LIMITS": ",".join(f"{k}={v}" for k, v in (LEAST | self.limits).items()),
+            "PUMICE_STORAGE": self.storage,
             "LP_NATIVE_VECTOR_WIDTH": str(32 * self.lanes),
         }
 
@@ -41,7 +43,9 @@ PROFILES = {
             "allocation_bytes": GIB,
             "cores": 1,
             "subgroup_size": 64,
+            "image_bytes": 64 << 20,
         },
+        storage="images",
     ),
     # Mali-G71.
     "mali": Profile(
