@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(pumice_cli ${sources})
 target_link_libraries(pumice_cli PRIVATE pumice CLI11::CLI11 Threads::Threads)
 compile_quickly(pumice_cli)

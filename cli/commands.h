@@ -16,6 +16,7 @@ struct Options {
   std::string method;
   std::vector<std::string> inputs;  // FILE or NAME=FILE
   std::vector<std::string> shapes;  // NAME=1,3,224,224
+  std::vector<std::string> checks;  // the starts of their names
   std::uint32_t seed = 0;
   std::filesystem::path output;
   std::filesystem::path trace;
@@ -29,5 +30,6 @@ void inspect(const Options& options);
 void run(const Options& options);
 void bench(const Options& options);
 void tune(const Options& options);
+void selftest(const Options& options);
 
 }  // namespace pumice::cli

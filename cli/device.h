@@ -1,9 +1,10 @@
-// The device that --device names.
+// The device that --device names, and its description.
 #pragma once
 
 #include <string>
 
 #include "gpu/device.h"
+#include "json_text.h"
 
 namespace pumice::cli {
 
@@ -12,5 +13,9 @@ namespace pumice::cli {
 gpu::Device& open_device(const std::string& choice);
 
 const gpu::DeviceInfo& info_of(const gpu::Device& device);
+
+json::object to_json(const gpu::Device& device);
+// Prints what that gave.
+void print_device(const json::object& device);
 
 }  // namespace pumice::cli

@@ -20,6 +20,12 @@ std::string json_text(const json::value& value) {
   return text + '\n';
 }
 
+std::vector<std::string> strings_of(const json::value& list) {
+  std::vector<std::string> strings;
+  for (const json::value& item : list.as_array()) strings.emplace_back(item.as_string());
+  return strings;
+}
+
 void print_json(const json::value& value) { fmt::print("{}", json_text(value)); }
 
 }  // namespace pumice::cli

@@ -3,6 +3,7 @@
 
 #include <boost/json/value.hpp>
 #include <string>
+#include <vector>
 
 namespace pumice::cli {
 
@@ -13,5 +14,6 @@ std::string json_text(const json::value& value);
 void print_json(const json::value& value);
 
 json::array json_list(const auto& items) { return json::array(items.begin(), items.end()); }
+std::vector<std::string> strings_of(const json::value& list);
 
 }  // namespace pumice::cli

@@ -16,7 +16,7 @@ enum class Exit : std::uint8_t { Done, Failed, BadInput, Unsupported, NoDevice }
 
 constexpr const char* kExitCodes = R"(Exit codes:
   0  done
-  1  failed while running or writing
+  1  failed while running or writing, or failed the selftest
   2  a wrong argument, file or input
   3  the model needs what Pumice or this GPU lacks
   4  no usable device)";
@@ -56,6 +56,7 @@ class Parser {
     add_run();
     add_bench();
     add_tune();
+    add_selftest();
     app_.footer(kExitCodes);
   }
 
@@ -162,6 +163,14 @@ class Parser {
     CLI::App& command = add("tune", tune, "Find a model's quickest kernels on this GPU");
     add_timed_model(command);
     command.footer("Example:\n  pumice tune resnet.pt2 --shape x=8,3,224,224");
+  }
+
+  void add_selftest() {
+    CLI::App& command =
+        add("selftest", selftest, "Check this GPU's results, and turn off fast paths that fail");
+    command.add_option("checks", options_.checks, "Only the checks whose names start so")
+        ->type_name("NAME");
+    command.footer("Examples:\n  pumice selftest\n  pumice selftest matmul attention");
   }
 
   CLI::App app_{"Runs PyTorch's .pt2 and .pte files on any Vulkan GPU.", "pumice"};

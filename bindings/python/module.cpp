@@ -1,9 +1,11 @@
 // pumice._runtime: what Python can ask of libpumice without PyTorch.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "base/stats.h"
 #include "gpu/device.h"
+#include "gpu/fast_paths.h"
 #include "model.h"
 #include "ops/registry.h"
 
@@ -29,19 +31,7 @@ nb::dict counters() {
   return result;
 }
 
-nb::dict features(int index) {
-  const gpu::Capabilities& device = gpu::Device::get(index).capabilities();
-  nb::dict result;
-  result["int64"] = device.int64;
-  result["float64"] = device.float64;
-  result["float16"] = device.float16;
-  result["storage8"] = device.storage8;
-  result["storage16"] = device.storage16;
-  result["float_controls"] = device.float_controls;
-  result["subgroups"] = device.subgroups;
-  result["cooperative_matrices"] = !device.cooperative_matrices.empty();
-  return result;
-}
+std::vector<std::string> features(int index) { return gpu::fast_paths_of(gpu::Device::get(index)); }
 
 }  // namespace
 }  // namespace pumice

@@ -214,7 +214,7 @@ def _can_plan(node: fx.Node) -> bool:
 
 def _has_kernels(tensor: torch.Tensor) -> bool:
     if tensor.dtype == torch.float64:
-        return _runtime.features(tensor.device.index)["float64"]
+        return "float64" in _runtime.features(tensor.device.index)
     return tensor.dtype in _DTYPES and tensor.layout == torch.strided
 
 

@@ -66,7 +66,7 @@ class device(torch.accelerator.device_index):
 def get_device_properties(device: DeviceLike = None) -> DeviceProperties:
     index = device_index(device)
     info = _runtime.device_info(index)
-    features = frozenset(name for name, present in _runtime.features(index).items() if present)
+    features = frozenset(_runtime.features(index))
     return DeviceProperties(info.name, info.driver, info.memory_bytes, info.software, features)
 
 
