@@ -1,6 +1,7 @@
 #include "formats/pte_patterns.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 namespace pumice::formats::pte {
@@ -8,6 +9,11 @@ namespace {
 
 // Views in a row that a pattern looks through.
 constexpr int kMostViews = 4;
+
+// Views that may change only the batch dims, with how many arguments each has. A reshape that drops
+// or adds a batch of 1 comes as one of the last two.
+constexpr std::array<std::pair<std::string_view, std::size_t>, 4> kBatchViews{
+    {{"reshape", 2}, {"expand", 3}, {"squeeze.dims", 2}, {"unsqueeze", 2}}};
 
 // Which argument is the position of the first token.
 const std::map<std::string_view, std::size_t> kPositionArguments{
@@ -72,8 +78,10 @@ Term Patterns::add_view(std::string op, Terms arguments, const Declared& type) {
 
 Term Patterns::before_batching(Term term) const {
   for (int step = 0; step < kMostViews; ++step) {
-    const Terms* view = reshaped(term);
-    if (view == nullptr) view = made_by(term, "expand", 3);
+    const Terms* view = nullptr;
+    for (const auto& [op, count] : kBatchViews) {
+      if (view == nullptr) view = made_by(term, op, count);
+    }
     if (view == nullptr || !have_same_matrices(draft_.type_of((*view)[0]), draft_.type_of(term))) {
       break;
     }
@@ -124,12 +132,12 @@ Term Patterns::unscaled(const Term& term, double& scale, int depth) {
     scale *= factor->to_double();
     return (*product)[0];
   }
-  for (const auto& [op, count] : {std::pair("reshape", 2), std::pair("expand", 3)}) {
+  for (const auto& [op, count] : kBatchViews) {
     const Terms* view = made_by(term, op, count);
     if (view == nullptr || depth == kMostViews) continue;
     Terms arguments = *view;
     arguments[0] = unscaled(arguments[0], scale, depth + 1);
-    return arguments == *view ? term : add_view(op, std::move(arguments), type);
+    return arguments == *view ? term : add_view(std::string(op), std::move(arguments), type);
   }
   return term;
 }
