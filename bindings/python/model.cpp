@@ -12,6 +12,7 @@
 #include "formats/model.h"
 #include "formats/pt2.h"
 #include "formats/pt2_graph.h"
+#include "gpu/interrupt.h"
 
 namespace pumice::python {
 namespace {
@@ -121,6 +122,8 @@ PyObject* exception_for(Fault fault) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const gpu::Interrupted&) {
+    return;  // a signal handler has raised its own exception
   } catch (const Error& error) {
     // The message may quote a damaged file, which need not be UTF-8.
     PyErr_Format(exception_for(error.fault()), "%s", error.what());

@@ -6,6 +6,7 @@
 #include "base/stats.h"
 #include "gpu/device.h"
 #include "gpu/fast_paths.h"
+#include "gpu/interrupt.h"
 #include "model.h"
 #include "ops/registry.h"
 
@@ -17,6 +18,22 @@ namespace {
 gpu::DeviceInfo device_info(int index) {
   gpu::Device::get(index);  // says why, if there is no such device
   return gpu::devices()[index];
+}
+
+// Python runs signal handlers only on this thread.
+unsigned long main_thread = 0;
+
+// If so, its exception stays set while the wait unwinds.
+bool has_signal_handler_raised() {
+  if (PyThread_get_thread_ident() != main_thread) return false;
+  const nb::gil_scoped_acquire locked;
+  return PyErr_CheckSignals() != 0;
+}
+
+void watch_for_signals() {
+  main_thread = nb::cast<unsigned long>(
+      nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  gpu::watch_for_interrupts(has_signal_handler_raised);
 }
 
 nb::dict counters() {
@@ -45,6 +62,7 @@ NB_MODULE(_runtime, module) {
       .def_ro("software", &DeviceInfo::software)
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes);
 
+  pumice::watch_for_signals();
   pumice::python::bind_model(module);
   module.def("device_count", [] { return pumice::gpu::devices().size(); });
   module.def("device_info", &pumice::device_info);

@@ -11,6 +11,7 @@
 
 #include "device.h"
 #include "errors.h"
+#include "gpu/fork.h"
 
 namespace pumice::aten {
 namespace {
@@ -126,6 +127,8 @@ class DeviceAllocator final : public c10::DeviceAllocator {
 
  private:
   static void free(void* context) {
+    // In a child, the mutex may be held by a thread that was left behind.
+    if (gpu::is_forked()) return;
     const std::unique_ptr<Allocation> allocation(static_cast<Allocation*>(context));
     tell_profiler(*allocation, -1);
     DeviceAllocator& self = get();

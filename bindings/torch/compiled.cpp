@@ -31,6 +31,8 @@ decltype(auto) raising_in_python(const Body& body) {
   } catch (const c10::Error&) {
     torch::translate_exception_to_python(std::current_exception());
     throw nb::python_error();
+  } catch (const python_error&) {
+    throw nb::python_error();
   }
 }
 

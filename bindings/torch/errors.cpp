@@ -1,10 +1,15 @@
 #include "errors.h"
 
 #include <c10/util/Exception.h>
+#include <torch/csrc/Exceptions.h>
+
+#include "gpu/interrupt.h"
 
 namespace pumice::aten {
 
 void rethrow(const Error& error) {
+  // A signal handler has raised its own exception, such as KeyboardInterrupt.
+  if (dynamic_cast<const gpu::Interrupted*>(&error) != nullptr) throw python_error();
   switch (error.fault()) {
     case Fault::Index:
       C10_THROW_ERROR(IndexError, error.what());

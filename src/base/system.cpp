@@ -2,6 +2,7 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <unistd.h>
 #endif
 
 #include "base/settings.h"
@@ -14,11 +15,19 @@ namespace fs = std::filesystem;
 
 void call_after_fork(void (*)()) {}
 
+bool is_main_thread() { return false; }
+
 fs::path user_cache_folder() { return setting("LOCALAPPDATA"); }
 
 #else
 
 void call_after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+#ifdef __APPLE__
+bool is_main_thread() { return pthread_main_np() != 0; }
+#else
+bool is_main_thread() { return gettid() == getpid(); }
+#endif
 
 fs::path user_cache_folder() {
   if (fs::path chosen = setting("XDG_CACHE_HOME"); !chosen.empty()) return chosen;

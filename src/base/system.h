@@ -9,6 +9,9 @@ namespace pumice {
 // Has the child of every later fork call `handler`, on systems that can fork.
 void call_after_fork(void (*handler)());
 
+// Whether this thread started the process. False where the system does not say.
+bool is_main_thread();
+
 // Where this user's programs keep their caches, or an empty path.
 std::filesystem::path user_cache_folder();
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
@@ -84,6 +85,11 @@ std::string glsl_statements(const Expr& expr, const std::function<std::string(in
 Expr before_encoding(const Expr& expr) {
   const Expr::Node& node = expr.node();
   return node.kind == Kind::Cast ? cast(node.operands[0], widened(node.dtype)) : expr;
+}
+
+std::int64_t count_operations(const Expr& expr) {
+  return std::ranges::count_if(subexpressions(expr),
+                               [](const Expr* part) { return !part->node().operands.empty(); });
 }
 
 bool uses_float64(const Expr& expr) { return expr.node().uses_float64; }

@@ -29,6 +29,9 @@ std::string glsl_statements(const Expr& expr, const std::function<std::string(in
 // Drops a last cast that encoding into the expression's dtype would repeat.
 Expr before_encoding(const Expr& expr);
 
+// How many operations the expression takes, counting each of the library's functions as one.
+std::int64_t count_operations(const Expr& expr);
+
 // Whether any part of the expression is a float64.
 bool uses_float64(const Expr& expr);
 

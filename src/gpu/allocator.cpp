@@ -62,14 +62,25 @@ BufferPtr Allocator::allocate(std::uint64_t bytes) {
   std::unique_ptr<Memory> memory = request_segment(extent);
   if (!memory) fail_for_room(bytes);
   const std::scoped_lock lock(mutex_);
+  ++stats_.driver_allocations;
   return cut(add_segment(pool, std::move(memory)), extent, bytes);
 }
 
 void Allocator::empty_cache() {
   std::unique_lock lock(mutex_);
   const auto segments = remove_empty_segments();
+  if (segments.empty()) return;
   lock.unlock();
-  if (!segments.empty()) source_.wait_for_gpu();
+  try {
+    source_.wait_for_gpu();
+  } catch (...) {
+    // Queued work may still use them.
+    lock.lock();
+    for (const auto& segment : segments) {
+      segment->pool->insert(add_segment(*segment->pool, std::move(segment->memory)));
+    }
+    throw;
+  }
 }
 
 MemoryStats Allocator::stats() const {
@@ -122,7 +133,6 @@ Allocator::Block& Allocator::add_segment(Pool& pool, std::unique_ptr<Memory> mem
         kBufferAlignment);
   stats_.reserved += memory->size;
   stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
-  ++stats_.driver_allocations;
 
   auto* block = new Block;
   block->address = memory->address;

@@ -1,7 +1,6 @@
 // The commands of one submission, as plain data that is cheap to append to.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <variant>
@@ -9,6 +8,7 @@
 
 #include "gpu/hazards.h"
 #include "gpu/stream.h"
+#include "gpu/watchdog.h"
 
 namespace pumice::gpu {
 
@@ -17,7 +17,7 @@ using Ticket = std::uint64_t;
 
 struct Launch {
   const Pipeline* pipeline;
-  std::array<std::uint32_t, 3> grid;
+  Slice slice;
   std::uint32_t word_count;
 };
 
@@ -35,6 +35,7 @@ struct Copy {
 
 struct Replay {
   std::shared_ptr<const Recording> recording;
+  std::size_t part;
   Place table;
   std::size_t word_count;  // that go into the table first
 };
@@ -52,19 +53,20 @@ struct Command {
 };
 
 struct Batch {
-  // The limits keep a submission well inside the drivers' watchdogs, and quick to record.
+  // The limits keep a submission quick to record.
   static constexpr std::size_t kMostCommands = 256;
   static constexpr std::size_t kMostWords = 32768;
-  static constexpr std::uint64_t kMostWork = std::uint64_t{4} << 30;
 
   Ticket ticket = 0;
   std::vector<Command> commands;
   std::vector<std::uint32_t> words;  // of each launch and replay in turn
   std::uint64_t work = 0;
+  std::vector<std::shared_ptr<const void>> kept;  // until it has finished
 
-  bool has_room(std::size_t more_words) const {
-    return commands.size() < kMostCommands && words.size() + more_words <= kMostWords &&
-           work < kMostWork;
+  bool has_room(std::size_t more_words, std::uint64_t more_work, std::uint64_t most_work) const {
+    return commands.empty() ||
+           (commands.size() < kMostCommands && words.size() + more_words <= kMostWords &&
+            work + more_work <= most_work);
   }
 };
 

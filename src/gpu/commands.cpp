@@ -23,7 +23,7 @@ void barrier_between(vk::CommandBuffer buffer, vk::PipelineStageFlags earlier,
 
 }  // namespace
 
-void CommandWriter::dispatch(const Pipeline& pipeline, const std::array<std::uint32_t, 3>& grid,
+void CommandWriter::dispatch(const Pipeline& pipeline, const Slice& slice,
                              std::span<const std::uint32_t> push) {
   if (bound_ == nullptr && context_.images != nullptr) {
     buffer_.bindDescriptorSets(vk::PipelineBindPoint::eCompute, context_.layout, 0,
@@ -36,7 +36,8 @@ void CommandWriter::dispatch(const Pipeline& pipeline, const std::array<std::uin
     buffer_.pushConstants(context_.layout, vk::ShaderStageFlagBits::eCompute, 0, push.size_bytes(),
                           push.data());
   }
-  buffer_.dispatch(grid[0], grid[1], grid[2]);
+  const auto [x, y, z] = slice.grid;
+  slice.row == 0 ? buffer_.dispatch(x, y, z) : buffer_.dispatchBase(0, slice.row, 0, x, y, z);
 }
 
 void CommandWriter::place(Barrier barrier) const {
@@ -53,9 +54,18 @@ void CommandWriter::show_to_host() const {
   barrier_between(buffer_, kBothStages, kBothWrites, Stages::eHost, Access::eHostRead);
 }
 
-void CommandWriter::execute(const Recording& recording) {
-  buffer_.executeCommands(recording.commands().writer.buffer());
+void CommandWriter::execute(const Recording& recording, std::size_t part) {
+  buffer_.executeCommands(recording.commands().parts[part].buffer());
   bound_ = nullptr;
+}
+
+bool is_too_long(const Context& context, const Dispatch& dispatch) {
+  return dispatch.work > context.traits.submission_work && dispatch.pipeline->is_divisible();
+}
+
+std::vector<Slice> rows_of(const Context& context, const Dispatch& dispatch) {
+  return cut_into_rows(dispatch.grid, dispatch.work, context.traits.submission_work,
+                       context.capabilities.cores);
 }
 
 std::array<std::uint32_t, 2> words_of(std::uint64_t address) {

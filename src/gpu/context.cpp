@@ -2,6 +2,8 @@
 #include "gpu/context.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <tuple>
 
 #include "base/error.h"
@@ -40,7 +42,9 @@ VmaAllocator create_allocator(vk::PhysicalDevice physical, vk::Device device, bo
 
 }  // namespace
 
-Context::Context(vk::PhysicalDevice physical) : queue_family(find_queue_family(physical)) {
+// Having delegated, it runs the destructor if it throws.
+Context::Context(vk::PhysicalDevice physical) : Context() {
+  queue_family = find_queue_family(physical);
   const Features features(physical, queue_family);
   capabilities = features.capabilities();
   traits = features.traits();
@@ -61,6 +65,31 @@ Context::Context(vk::PhysicalDevice physical) : queue_family(find_queue_family(p
                                              .pushConstantRangeCount = 1,
                                              .pPushConstantRanges = &range}),
                 "create a pipeline layout");
+}
+
+Context::~Context() {
+  if (!device) return;
+  device.destroy(layout);
+  delete images;
+  vmaDestroyAllocator(allocator);
+  device.destroy();
+}
+
+void Context::wait_until_idle() const {
+  constexpr int kTries = 100;
+  vk::Result result = queue.waitIdle();
+  for (int i = 1; i < kTries && is_out_of_memory(result); ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    result = queue.waitIdle();
+  }
+  if (result != vk::Result::eSuccess) is_lost_ = true;
+}
+
+void Context::must_run(vk::Result result, const char* action) const {
+  // No other failure promises to leave the GPU as it was.
+  if (result != vk::Result::eSuccess && !is_out_of_memory(result)) is_lost_ = true;
+  must(result, action);
+  check_not_lost();
 }
 
 }  // namespace pumice::gpu

@@ -38,6 +38,9 @@ struct Device::Parts {
   Submitter submitter{context, queue};
   Stream stream{context, pipelines, submitter};
   Allocator allocator{memory_source(context, submitter, devices()[index].memory_bytes)};
+
+  // The GPU must be done with the other parts before they go.
+  ~Parts() { submitter.stop(); }
 };
 
 Device& Device::get(int index) {
@@ -58,11 +61,13 @@ Device& Device::get(int index) {
 
 Device::Device(int index) : parts_(new Parts{index}) {
   parts_->context.submitter = &parts_->submitter;
-  finish_at_exit(parts_->submitter);
+  parts_->context.pipelines = &parts_->pipelines;
+  parts_->context.empty_cache = [this] { empty_cache(); };
   parts_->context.capabilities.quad_matrices = has_quad_matrices(*this);
   // The user's memory statistics start from nothing.
   empty_cache();
   reset_peak_memory_stats();
+  finish_at_exit(parts_->submitter);
 }
 
 Device::~Device() = default;

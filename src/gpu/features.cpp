@@ -8,6 +8,7 @@
 #include "gpu/fast_paths.h"
 #include "gpu/images.h"
 #include "gpu/limits.h"
+#include "gpu/watchdog.h"
 
 namespace pumice::gpu {
 namespace {
@@ -100,6 +101,7 @@ void Features::find_limits() {
                                     << hash_bytes(device.pipelineCacheUUID.data(), vk::UuidSize))
                               .digest();
   capabilities_.cores = count_cores();
+  traits_.submission_work = default_submission_work(capabilities_.cores, traits_.software);
   if (is_disabled("optional")) return;
 
   capabilities_.subgroup_size = properties<vk::PhysicalDeviceSubgroupProperties>().subgroupSize;

@@ -25,6 +25,7 @@ struct Traits {
   bool variable_subgroups = false;  // a pipeline must ask for Capabilities::subgroup_size
   float timestamp_ns = 0;           // a tick, or 0 without timestamps
   std::uint64_t largest_allocation = 0;
+  std::uint64_t submission_work = 0;  // at most, as Dispatch counts it
   std::array<std::uint32_t, 3> largest_grid{};
   std::uint64_t driver_digest = 0;  // changes whenever compiled pipelines go stale
 };

@@ -102,10 +102,10 @@ bool images_fit_buffers(const Context& context) {
   const vk::Device device = context.device;
   const std::uint64_t step = context.capabilities.image_bytes;
   return std::ranges::all_of(kTexels, [&](const Texel& texel) {
-    const Scoped<vk::Image> image{device, create_image(device, texel, 2 * step)};
+    const Owned<vk::Image> image{device, create_image(device, texel, 2 * step)};
     const vk::SubresourceLayout layout = device.getImageSubresourceLayout(
-        image.handle, vk::ImageSubresource{.aspectMask = kWholeImage.aspectMask});
-    const vk::MemoryRequirements needs = device.getImageMemoryRequirements(image.handle);
+        *image, vk::ImageSubresource{.aspectMask = kWholeImage.aspectMask});
+    const vk::MemoryRequirements needs = device.getImageMemoryRequirements(*image);
     const VmaAllocationCreateInfo local{.requiredFlags = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT};
     std::uint32_t type = 0;
     return layout.offset == 0 && layout.rowPitch == texel.row_bytes() &&
@@ -127,9 +127,8 @@ ImageSet::ImageSet(vk::Device device)
     : device_(device),
       layout_{device, create_set_layout(device)},
       pool_{device, create_set_pool(device)},
-      set_(must(device.allocateDescriptorSets({.descriptorPool = pool_.handle,
-                                               .descriptorSetCount = 1,
-                                               .pSetLayouts = &layout_.handle}),
+      set_(must(device.allocateDescriptorSets(
+                    {.descriptorPool = *pool_, .descriptorSetCount = 1, .pSetLayouts = &*layout_}),
                 "create a descriptor set")
                .front()),
       is_taken_(kSlots) {}
@@ -211,11 +210,11 @@ void MemoryImages::make_readable() const {
                        .image = image,
                        .subresourceRange = kWholeImage});
   }
-  const Scoped<vk::CommandPool> pool{
+  const Owned<vk::CommandPool> pool{
       device, must(device.createCommandPool({.queueFamilyIndex = context_.queue_family}),
                    "create a command pool")};
   const vk::CommandBuffer commands =
-      must(device.allocateCommandBuffers({.commandPool = pool.handle, .commandBufferCount = 1}),
+      must(device.allocateCommandBuffers({.commandPool = *pool, .commandBufferCount = 1}),
            "create a command buffer")
           .front();
   must(commands.begin(vk::CommandBufferBeginInfo{}), "record commands");
@@ -224,9 +223,11 @@ void MemoryImages::make_readable() const {
   must(commands.end(), "record commands");
 
   const std::scoped_lock lock(context_.queue_mutex);
-  must(context_.queue.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &commands}),
-       "prepare images");
-  must(context_.queue.waitIdle(), "prepare images");
+  context_.must_run(
+      context_.queue.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &commands}),
+      "prepare images");
+  context_.wait_until_idle();
+  context_.check_not_lost();
 }
 
 }  // namespace pumice::gpu

@@ -23,7 +23,7 @@ class ImageSet {
  public:
   explicit ImageSet(vk::Device device);
 
-  vk::DescriptorSetLayout layout() const { return layout_.handle; }
+  vk::DescriptorSetLayout layout() const { return *layout_; }
   vk::DescriptorSet handle() const { return set_; }
 
   // Puts the views in consecutive slots, and returns the first. Throws Fault::OutOfMemory.
@@ -32,8 +32,8 @@ class ImageSet {
 
  private:
   vk::Device device_;
-  Scoped<vk::DescriptorSetLayout> layout_;
-  Scoped<vk::DescriptorPool> pool_;
+  Owned<vk::DescriptorSetLayout> layout_;
+  Owned<vk::DescriptorPool> pool_;
   vk::DescriptorSet set_;
   std::mutex mutex_;
   std::vector<bool> is_taken_;

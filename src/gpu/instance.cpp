@@ -123,10 +123,15 @@ Instance start() {
   Instance result;
   try {
     load_vulkan();
-    result.handle = create_instance();
+    static const vk::Instance created = create_instance();
+    result.handle = created;
     std::vector<vk::PhysicalDevice> listed;
     // Drivers that find none of their hardware make this fail, which leaves the list empty.
-    if (result.handle) listed = result.handle.enumeratePhysicalDevices().value;
+    if (result.handle) {
+      const auto [outcome, found] = result.handle.enumeratePhysicalDevices();
+      if (is_out_of_memory(outcome)) must(outcome, "list the GPUs");
+      listed = found;
+    }
     std::vector<Candidate> candidates(listed.size());
     std::ranges::transform(listed, candidates.begin(), examine);
     for (const std::size_t i : choose_devices(candidates, setting("PUMICE_DEVICE"))) {
@@ -134,6 +139,7 @@ Instance start() {
       result.devices.push_back(candidates[i].info);
     }
   } catch (const Error& error) {
+    if (error.fault() == Fault::OutOfMemory) throw;  // the next call tries again
     result.problem = error.what();
   }
   return result;

@@ -37,6 +37,8 @@ void lower_limit(std::string_view entry, Capabilities& capabilities, Traits& tra
     for (std::uint32_t& most : traits.largest_grid) most = value(UINT16_MAX, most);
   } else if (name == "allocation_bytes") {
     traits.largest_allocation = value(64 << 20, traits.largest_allocation);
+  } else if (name == "submission_work") {
+    traits.submission_work = value(1, traits.submission_work);
   } else if (name == "image_bytes") {
     capabilities.image_bytes =
         std::bit_floor<std::uint64_t>(value(1 << 20, capabilities.image_bytes));
@@ -48,7 +50,7 @@ void lower_limit(std::string_view entry, Capabilities& capabilities, Traits& tra
   } else {
     fail(Fault::Value,
          "PUMICE_LIMITS: '{}' is none of max_threads, shared_bytes, push_words, workgroups, "
-         "allocation_bytes, image_bytes, cores and subgroup_size",
+         "allocation_bytes, submission_work, image_bytes, cores and subgroup_size",
          name);
   }
 }

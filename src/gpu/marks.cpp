@@ -22,7 +22,10 @@ bool has_reached(Device& device, const Mark& mark) {
   return submitter_of(device).has_finished(mark.batch);
 }
 
-void wait_for(Device& device, const Mark& mark) { submitter_of(device).wait(mark.batch); }
+void wait_for(Device& device, const Mark& mark) {
+  submitter_of(device).catch_up(mark.batch);
+  submitter_of(device).wait(mark.batch);
+}
 
 void time_commands(Device& device, bool (*when)()) { submitter_of(device).is_timed = when; }
 

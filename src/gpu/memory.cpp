@@ -17,10 +17,7 @@ constexpr VkMemoryPropertyFlags kMappable =
     VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
 bool had_room(vk::Result result) {
-  if (result == vk::Result::eErrorOutOfDeviceMemory ||
-      result == vk::Result::eErrorOutOfHostMemory) {
-    return false;
-  }
+  if (is_out_of_memory(result)) return false;
   must(result, "allocate memory");
   return true;
 }
@@ -120,8 +117,11 @@ class VulkanMemory final : public Memory {
                                               binds.data()};
     const std::scoped_lock lock(context_.queue_mutex);
     const vk::BindSparseInfo info{.bufferBindCount = 1, .pBufferBinds = &bind};
-    if (!had_room(context_.queue.bindSparse(info, nullptr))) return false;
-    must(context_.queue.waitIdle(), "bind memory");
+    const vk::Result result = context_.queue.bindSparse(info, nullptr);
+    if (is_out_of_memory(result)) return false;
+    context_.must_run(result, "bind memory");
+    context_.wait_until_idle();
+    context_.check_not_lost();
     return true;
   }
 
@@ -152,11 +152,15 @@ std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t b
   const VkMemoryPropertyFlags preferred = reader == Reader::Host
                                               ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
                                               : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  auto memory = VulkanMemory::create(
-      context, bytes,
-      {.flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_MAPPED_BIT,
-       .requiredFlags = kMappable,
-       .preferredFlags = preferred});
+  const VmaAllocationCreateInfo placement{
+      .flags = VMA_ALLOCATION_CREATE_DEDICATED_MEMORY_BIT | VMA_ALLOCATION_CREATE_MAPPED_BIT,
+      .requiredFlags = kMappable,
+      .preferredFlags = preferred};
+  auto memory = VulkanMemory::create(context, bytes, placement);
+  if (!memory && context.empty_cache) {
+    context.empty_cache();
+    memory = VulkanMemory::create(context, bytes, placement);
+  }
   check(memory != nullptr, Fault::OutOfMemory,
         "out of memory: the driver has no {} bytes that both the host and the GPU can reach",
         bytes);

@@ -1,5 +1,6 @@
 #include "gpu/queue.h"
 
+#include <algorithm>
 #include <bit>
 #include <chrono>
 #include <cstring>
@@ -49,10 +50,11 @@ struct Recorder {
   void operator()(const Launch& launch) {
     const std::span push(std::exchange(words, words + launch.word_count), launch.word_count);
     if (std::cmp_less_equal(push.size(), writer.context().capabilities.push_words)) {
-      return writer.dispatch(*launch.pipeline, launch.grid, push);
+      return writer.dispatch(*launch.pipeline, launch.slice, push);
     }
     std::memcpy(parameters.mapped + parameter_offset, push.data(), push.size_bytes());
-    writer.dispatch(*launch.pipeline, launch.grid, words_of(parameters.address + parameter_offset));
+    writer.dispatch(*launch.pipeline, launch.slice,
+                    words_of(parameters.address + parameter_offset));
     parameter_offset += round_up(push.size_bytes(), kParameterAlignment);
   }
 
@@ -69,7 +71,7 @@ struct Recorder {
     }
     words += replay.word_count;
     writer.place(Barrier::All);
-    writer.execute(*replay.recording);
+    writer.execute(*replay.recording, replay.part);
   }
 };
 
@@ -81,19 +83,19 @@ Queue::Queue(Context& context)
           allocate_mapped_memory(context, kMostInFlight * kSlotParameterBytes, Reader::Device)) {
   const vk::Device device = context.device;
   const vk::SemaphoreTypeCreateInfo type{.semaphoreType = vk::SemaphoreType::eTimeline};
-  timeline_ = must(device.createSemaphore({.pNext = &type}), "create a semaphore");
+  timeline_ = {device, must(device.createSemaphore({.pNext = &type}), "create a semaphore")};
   for (std::size_t i = 0; i < slots_.size(); ++i) {
-    const vk::CommandPool pool =
-        must(device.createCommandPool({.queueFamilyIndex = context.queue_family}),
-             "create a command pool");
+    Owned pool(device, must(device.createCommandPool({.queueFamilyIndex = context.queue_family}),
+                            "create a command pool"));
     const auto buffers =
-        must(device.allocateCommandBuffers({.commandPool = pool, .commandBufferCount = 1}),
+        must(device.allocateCommandBuffers({.commandPool = *pool, .commandBufferCount = 1}),
              "create a command buffer");
-    slots_[i] = {pool, buffers.front(), i * kSlotParameterBytes};
+    slots_[i] = {std::move(pool), buffers.front(), i * kSlotParameterBytes};
   }
 }
 
-void Queue::submit(const Batch& batch) {
+void Queue::submit(Batch& batch) {
+  context_.check_not_lost();
   wait_for_room(batch.ticket);
   Slot& slot = slots_[batch.ticket % kMostInFlight];
   record(batch, slot);
@@ -104,16 +106,17 @@ void Queue::submit(const Batch& batch) {
                             .commandBufferCount = 1,
                             .pCommandBuffers = &slot.commands,
                             .signalSemaphoreCount = 1,
-                            .pSignalSemaphores = &timeline_};
-  const std::scoped_lock lock(context_.queue_mutex);
-  must(context_.queue.submit(info), "submit work");
+                            .pSignalSemaphores = &*timeline_};
+  {
+    const std::scoped_lock lock(context_.queue_mutex);
+    context_.must_run(context_.queue.submit(info), "submit work");
+  }
+  std::ranges::move(batch.kept, std::back_inserter(slot.kept));
   ++stats().submits;
 }
 
 void Queue::wait_for_room(Ticket ticket) {
-  if (ticket > kMostInFlight && !has_finished(ticket - kMostInFlight)) {
-    block_until(ticket - kMostInFlight);
-  }
+  if (!has_room(ticket)) block_until(ticket - kMostInFlight);
 }
 
 void Queue::wait(Ticket ticket) {
@@ -128,35 +131,43 @@ void Queue::wait(Ticket ticket) {
 
 bool Queue::has_finished(Ticket ticket) {
   if (ticket <= finished_) return true;
-  const Ticket reached = must(context_.device.getSemaphoreCounterValue(timeline_), "poll the GPU");
+  const auto [result, reached] = context_.device.getSemaphoreCounterValue(*timeline_);
+  context_.must_run(result, "poll the GPU");
+  // Some drivers tell of a reset only by signalling everything.
+  if (reached == std::numeric_limits<Ticket>::max()) {
+    context_.must_run(vk::Result::eErrorDeviceLost, "poll the GPU");
+  }
   if (reached < ticket) return false;
   finished_ = reached;
   return true;
 }
 
 void Queue::record(const Batch& batch, Slot& slot) const {
-  must(context_.device.resetCommandPool(slot.pool), "reset a command buffer");
+  must(context_.device.resetCommandPool(*slot.pool), "reset a command buffer");
   must(slot.commands.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit}),
        "record commands");
   Recorder recorder{
       {context_, slot.commands}, batch.words.data(), *parameters_, slot.parameter_offset};
-  slot.recordings.clear();
+  slot.kept.clear();
   for (const Command& command : batch.commands) {
     recorder.record(command);
     if (const auto* replay = std::get_if<Replay>(&command.action)) {
-      slot.recordings.push_back(replay->recording);
+      slot.kept.push_back(replay->recording);
     }
   }
   recorder.writer.show_to_host();
   must(slot.commands.end(), "record commands");
 }
 
-void Queue::block_until(Ticket ticket) {
+void Queue::wait_at_most(Ticket ticket, std::chrono::nanoseconds time) {
   const vk::SemaphoreWaitInfo info{
-      .semaphoreCount = 1, .pSemaphores = &timeline_, .pValues = &ticket};
-  must(context_.device.waitSemaphores(info, std::numeric_limits<std::uint64_t>::max()),
-       "wait for the GPU");
-  finished_ = ticket;
+      .semaphoreCount = 1, .pSemaphores = &*timeline_, .pValues = &ticket};
+  const bool is_endless = time == std::chrono::nanoseconds::max();
+  const vk::Result result =
+      context_.device.waitSemaphores(info, is_endless ? UINT64_MAX : time.count());
+  if (result == vk::Result::eTimeout && !is_endless) return;
+  context_.must_run(result, "wait for the GPU");
+  has_finished(ticket);  // which sees a reset
 }
 
 }  // namespace pumice::gpu

@@ -31,26 +31,13 @@ Recording::Recording(Device& device, std::size_t table_words, std::size_t dispat
       hazards_(!is_disabled("overlap")) {
   const Context& context = device.context();
   const auto stamps = static_cast<std::uint32_t>(dispatches + 1);
-  Scoped<vk::CommandPool> pool{context.device, create_pool(context)};
-  Scoped<vk::QueryPool> timestamps{context.device,
-                                   timed ? create_timestamps(context, stamps) : nullptr};
-  const vk::CommandBufferAllocateInfo info{.commandPool = pool.handle,
-                                           .level = vk::CommandBufferLevel::eSecondary,
-                                           .commandBufferCount = 1};
-  const vk::CommandBuffer buffer =
-      must(context.device.allocateCommandBuffers(info), "create a command buffer").front();
-  // NOLINTNEXTLINE(modernize-make-unique): it cannot initialize the members in place
-  commands_.reset(new Commands{{context.device, std::exchange(pool.handle, nullptr)},
-                               {context.device, std::exchange(timestamps.handle, nullptr)},
-                               {context, buffer}});
-
-  const vk::CommandBufferInheritanceInfo nothing;
-  must(buffer.begin({.flags = vk::CommandBufferUsageFlagBits::eSimultaneousUse,
-                     .pInheritanceInfo = &nothing}),
-       "record commands");
+  commands_ = std::make_unique<Commands>(context, Owned(context.device, create_pool(context)));
+  begin_part();
   if (!timed) return;
-  buffer.resetQueryPool(commands_->timestamps.handle, 0, stamps);
-  buffer.writeTimestamp(kAfterDispatch, commands_->timestamps.handle, 0);
+  commands_->timestamps = {context.device, create_timestamps(context, stamps)};
+  const vk::CommandBuffer buffer = commands_->parts.back().buffer();
+  buffer.resetQueryPool(*commands_->timestamps, 0, stamps);
+  buffer.writeTimestamp(kAfterDispatch, *commands_->timestamps, 0);
 }
 
 Recording::~Recording() = default;
@@ -62,27 +49,50 @@ void Recording::add(const Dispatch& dispatch, std::size_t table_word) {
 }
 
 void Recording::record(const Dispatch& dispatch, std::span<const std::uint32_t> push) {
-  CommandWriter& writer = commands_->writer;
+  const Context& context = commands_->context;
   const Barrier barrier = hazards_.admit(Stage::Compute, dispatch.reads, dispatch.writes);
-  writer.place(barrier);
-  writer.dispatch(*dispatch.pipeline, dispatch.grid, push);
+  commands_->parts.back().place(barrier);
+  const std::vector slices = is_too_long(context, dispatch) ? rows_of(context, dispatch)
+                                                            : std::vector{Slice{dispatch.grid}};
+  const std::uint64_t work = dispatch.work / slices.size();
+  for (const Slice& slice : slices) {
+    if (work_.back() > 0 && work_.back() + work > context.traits.submission_work) {
+      finish();
+      begin_part();
+    }
+    commands_->parts.back().dispatch(*dispatch.pipeline, slice, push);
+    work_.back() += work;
+  }
   ++size_;
   barriers_ += barrier == Barrier::None ? 0 : 1;
-  work_ += dispatch.work;
-  if (const vk::QueryPool timestamps = commands_->timestamps.handle) {
-    writer.buffer().writeTimestamp(kAfterDispatch, timestamps, size_);
+  if (const vk::QueryPool timestamps = *commands_->timestamps) {
+    commands_->parts.back().buffer().writeTimestamp(kAfterDispatch, timestamps, size_);
   }
 }
 
-void Recording::finish() { must(commands_->writer.buffer().end(), "record commands"); }
+void Recording::begin_part() {
+  const Context& context = commands_->context;
+  const vk::CommandBufferAllocateInfo info{.commandPool = *commands_->pool,
+                                           .level = vk::CommandBufferLevel::eSecondary,
+                                           .commandBufferCount = 1};
+  const vk::CommandBuffer buffer =
+      must(context.device.allocateCommandBuffers(info), "create a command buffer").front();
+  const vk::CommandBufferInheritanceInfo nothing;
+  must(buffer.begin({.flags = vk::CommandBufferUsageFlagBits::eSimultaneousUse,
+                     .pInheritanceInfo = &nothing}),
+       "record commands");
+  commands_->parts.emplace_back(context, buffer);
+  work_.push_back(0);
+}
+
+void Recording::finish() { must(commands_->parts.back().buffer().end(), "record commands"); }
 
 std::vector<double> Recording::end_times() const {
-  const Context& context = commands_->writer.context();
-  const std::vector<std::uint64_t> ticks =
-      must(context.device.getQueryPoolResults<std::uint64_t>(
-               commands_->timestamps.handle, 0, size_ + 1, 8 * (size_ + 1), 8,
-               vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait),
-           "read timestamps");
+  const Context& context = commands_->context;
+  const auto [result, ticks] = context.device.getQueryPoolResults<std::uint64_t>(
+      *commands_->timestamps, 0, size_ + 1, 8 * (size_ + 1), 8,
+      vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait);
+  context.must_run(result, "read timestamps");
   std::vector<double> times;
   for (const std::uint64_t tick : std::span(ticks).subspan(1)) {
     times.push_back(static_cast<double>(tick - ticks[0]) * context.traits.timestamp_ns / 1000);

@@ -35,17 +35,19 @@ class Recording {
   Span table() const { return {table_.get(), 0, table_->size}; }
   std::size_t size() const { return size_; }
   std::size_t barriers() const { return barriers_; }
-  std::uint64_t work() const { return work_; }
+  // It is recorded in parts, each short enough for one submission. This is the work of each.
+  const std::vector<std::uint64_t>& work() const { return work_; }
 
  private:
   void record(const Dispatch& dispatch, std::span<const std::uint32_t> push);
+  void begin_part();
 
   BufferPtr table_;
   std::unique_ptr<Commands> commands_;
   Hazards hazards_;
   std::size_t size_ = 0;
   std::size_t barriers_ = 0;
-  std::uint64_t work_ = 0;
+  std::vector<std::uint64_t> work_;
 };
 
 }  // namespace pumice::gpu

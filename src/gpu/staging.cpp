@@ -60,6 +60,14 @@ std::unique_lock<std::mutex> Staging::take(Ring& ring) {
   return lock;
 }
 
+// A download that failed leaves its copies queued, and no barrier orders later ones after them.
+std::unique_lock<std::mutex> Staging::take_idle(Ring& ring) {
+  std::unique_lock lock = take(ring);
+  const Ticket last = std::ranges::max(ring.last_use);
+  if (!submitter_.has_finished(last)) submitter_.wait(last);
+  return lock;
+}
+
 // Calls transfer(number, share, offset of the share) for shares that cover `whole`, in parallel.
 template <class Transfer>
 void Staging::share_out(const Span& whole, const Transfer& transfer) {
@@ -82,6 +90,7 @@ void Staging::copy_on_host(std::byte* to, const std::byte* from, const Span& spa
 }
 
 void Staging::upload(const Span& to, const std::byte* from) {
+  if (to.size > kChunks * kChunkBytes) submitter_.catch_up();
   // Queued work may still use the memory, even if it was just allocated. A ring spares the host the
   // wait for that work, but only if it holds the whole upload.
   std::byte* const direct = host_address(to);
@@ -102,7 +111,7 @@ void Staging::download(std::byte* to, const Span& from) {
     return copy_on_host(to, host_address(from), from);
   }
   share_out(from, [&](std::size_t i, const Span& share, std::uint64_t offset) {
-    const auto lock = take(downloads_[i]);
+    const auto lock = take_idle(downloads_[i]);
     download_through(downloads_[i], to + offset, share);
   });
 }
@@ -112,7 +121,7 @@ void Staging::download(std::span<const Download> all) {
   {
     // Those that fit lie side by side in one chunk.
     Ring& ring = downloads_[0];
-    const auto lock = take(ring);
+    const auto lock = take_idle(ring);
     std::vector<std::pair<Download, std::uint64_t>> placed;
     std::uint64_t used = 0;
     for (const Download& one : all) {
@@ -137,9 +146,10 @@ void Staging::upload_through(Ring& ring, const Span& to, const std::byte* from) 
   for (std::uint64_t done = 0; done < to.size; done += kChunkBytes) {
     const Span piece = part(to, done, kChunkBytes);
     if (ring.used + piece.size > kChunkBytes) {
-      ring.chunk = (ring.chunk + 1) % kChunks;
+      const std::size_t next = (ring.chunk + 1) % kChunks;
+      submitter_.wait(ring.last_use[next]);
+      ring.chunk = next;
       ring.used = 0;
-      submitter_.wait(ring.last_use[ring.chunk]);
     }
     const std::uint64_t offset = ring.chunk * kChunkBytes + ring.used;
     std::memcpy(ring.memory->mapped + offset, from + done, piece.size);

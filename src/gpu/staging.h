@@ -50,6 +50,7 @@ class Staging {
   static void share_out(const Span& whole, const Transfer& transfer);
   static void copy_on_host(std::byte* to, const std::byte* from, const Span& span);
   std::unique_lock<std::mutex> take(Ring& ring);
+  std::unique_lock<std::mutex> take_idle(Ring& ring);
   void upload_through(Ring& ring, const Span& to, const std::byte* from);
   void download_through(Ring& ring, std::byte* to, const Span& from);
 

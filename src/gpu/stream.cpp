@@ -98,7 +98,7 @@ void Stream::replay(std::shared_ptr<const Recording> recording,
   stats().dispatches += recording->size();
   stats().barriers += recording->barriers();
   const Place place = place_of(recording->table());
-  parts_->submitter.add(Replay{std::move(recording), place, table.size()}, table, writes);
+  parts_->submitter.add(Replay{std::move(recording), 0, place, table.size()}, table, writes);
 }
 
 void Stream::upload(const Span& to, const void* from) {
@@ -112,6 +112,7 @@ void Stream::download(void* to, const Span& from) {
   if (from.size == 0) return synchronize();
   check_not_forked();
   check_within_buffer(from);
+  parts_->submitter.catch_up();
   parts_->staging.download(static_cast<std::byte*>(to), from);
   parts_->fault.throw_if_raised(parts_->submitter);
 }
@@ -121,12 +122,14 @@ void Stream::download(std::span<const Download> all) {
   for (const Download& one : all) {
     if (one.from.size > 0) check_within_buffer(one.from);
   }
+  parts_->submitter.catch_up();
   parts_->staging.download(all);
   synchronize();
 }
 
 void Stream::synchronize() {
   check_not_forked();
+  parts_->submitter.catch_up();
   parts_->submitter.wait_for_all();
   parts_->fault.throw_if_raised(parts_->submitter);
 }
@@ -147,12 +150,10 @@ Stream::Mailbox::Mailbox(Stream& stream, std::uint64_t bytes)
           allocate_mapped_memory(stream.parts_->context, round_up(bytes, 4), Reader::Host)}) {}
 
 Stream::Mailbox::~Mailbox() {
-  try {
-    check_not_forked();
-    stream_.parts_->submitter.wait(letter_->ticket);
-  } catch (const Error&) {
-    // Nothing can say that the GPU is done with the memory.
-    std::ignore = letter_.release();
+  if (is_forked()) {
+    std::ignore = letter_.release();  // the memory is the parent's
+  } else {
+    stream_.parts_->submitter.keep(std::move(letter_->memory));
   }
 }
 
@@ -161,14 +162,18 @@ void Stream::Mailbox::post(const Span& from) {
   check(from.size > 0 && from.size <= letter_->memory->size, "a mailbox of {} bytes cannot take {}",
         letter_->memory->size, from.size);
   check_within_buffer(from);
+  // Nothing else orders this copy after one that was never collected.
+  Submitter& submitter = stream_.parts_->submitter;
+  if (!submitter.has_finished(letter_->ticket)) submitter.wait(letter_->ticket);
   letter_->bytes = from.size;
   letter_->ticket =
       stream_.parts_->staging.copy(Staging::Direction::Down, from, *letter_->memory, 0);
-  stream_.parts_->submitter.submit(letter_->ticket);
+  submitter.submit(letter_->ticket);
 }
 
 std::span<const std::byte> Stream::Mailbox::collect() {
   check_not_forked();
+  stream_.parts_->submitter.catch_up(letter_->ticket);
   stream_.parts_->submitter.wait(letter_->ticket);
   stream_.parts_->fault.throw_if_raised(stream_.parts_->submitter);
   return {letter_->memory->mapped, letter_->bytes};

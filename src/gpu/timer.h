@@ -16,6 +16,8 @@ class Timer {
  public:
   explicit Timer(const Context& context) : context_(context) {}
 
+  // Makes sure of queries for this many more commands.
+  void reserve(std::size_t commands);
   // The queries for the next command, which is in this batch. It has a mark if it does no work.
   Queries time(Ticket ticket, std::shared_ptr<Mark> mark);
   // The same for a mark that needs only the busy time.
@@ -34,6 +36,7 @@ class Timer {
   };
 
   const Context& context_;
+  std::vector<Owned<vk::QueryPool>> pools_;
   std::vector<Queries> free_;
   std::deque<Entry> pending_;
   double busy_us_ = 0;

@@ -15,7 +15,14 @@
 #include <utility>
 #include <vulkan/vulkan.hpp>
 
+#include "gpu/fork.h"
+
 namespace pumice::gpu {
+
+inline bool is_out_of_memory(vk::Result result) {
+  return result == vk::Result::eErrorOutOfHostMemory ||
+         result == vk::Result::eErrorOutOfDeviceMemory;
+}
 
 // Throws unless the call succeeded. `action` completes "Vulkan could not ...".
 void must(vk::Result result, const char* action);
@@ -26,13 +33,28 @@ T must(vk::ResultValue<T> outcome, const char* action) {
   return std::move(outcome.value);
 }
 
-// Destroys a handle at the end of its scope.
+// Destroys a handle at the end of its life.
 template <class Handle>
-struct Scoped {
-  vk::Device device;
-  Handle handle;
+class Owned {
+ public:
+  Owned() = default;
+  Owned(vk::Device device, Handle handle) : device_(device), handle_(handle) {}
+  Owned(Owned&& other) noexcept { *this = std::move(other); }
+  Owned& operator=(Owned&& other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~Owned() {
+    // A forked child's handles are its parent's.
+    if (handle_ && !is_forked()) device_.destroy(handle_);
+  }
 
-  ~Scoped() { device.destroy(handle); }
+  const Handle& operator*() const { return handle_; }
+
+ private:
+  vk::Device device_;
+  Handle handle_;
 };
 
 }  // namespace pumice::gpu

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "gpu/watchdog.h"
+
 namespace pumice::graph {
 namespace {
 
-// Within the stream's limit, and short enough for the drivers' watchdogs.
+// Within the stream's limit.
 constexpr std::size_t kMostWords = 16384;
-constexpr std::uint64_t kMostWork = std::uint64_t{4} << 30;
 // The least that Vulkan allows along an axis of the grid.
 constexpr std::int64_t kGridLimit = 65535;
 
@@ -21,7 +22,9 @@ class Table {
   const gpu::Pipeline* pipeline() const { return pipeline_; }
 
   void add(const gpu::Dispatch& launch) {
-    if (starts_.size() + rows_.size() > kMostWords || work_ > kMostWork) launch_and_clear();
+    const bool is_full = starts_.size() + rows_.size() > kMostWords ||
+                         work_ + launch.work > gpu::submission_work(*device_);
+    if (is_full && !starts_.empty()) launch_and_clear();
     starts_.push_back(static_cast<std::uint32_t>(workgroups_));
     workgroups_ += std::int64_t{launch.grid[0]} * launch.grid[1];
     rows_.insert(rows_.end(), launch.words.begin(), launch.words.end());

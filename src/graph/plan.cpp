@@ -11,6 +11,7 @@
 #include "base/stats.h"
 #include "gpu/compiler.h"
 #include "gpu/image_address.h"
+#include "gpu/shared_pipelines.h"
 #include "graph/emit.h"
 #include "graph/matrix_speed.h"
 #include "graph/schedule.h"
@@ -43,7 +44,7 @@ void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < missing.size(); i = next++) {
-      device.pipeline(missing[i]->key, missing[i]->source);
+      gpu::share_pipeline(device, missing[i]->key, missing[i]->source, missing[i]->work);
     }
   };
   std::vector<std::future<void>> helpers;
@@ -80,8 +81,10 @@ Plan::Plan(gpu::Device& device, kernels::Launches launches)
 void Plan::find_pipelines() {
   if (launches_.size() > 1) compile_missing(device_, launches_);
   for (Launch& launch : launches_) {
-    pipelines_.push_back(&device_.pipeline(launch.key, std::exchange(launch.source, nullptr)));
+    pipelines_.push_back(gpu::share_pipeline(device_, launch.key,
+                                             std::exchange(launch.source, nullptr), launch.work));
   }
+  gpu::trim_pipelines(device_);
 }
 
 void Plan::run(std::span<const gpu::Span> buffers, std::span<const Scalar> parameters) const {
@@ -133,7 +136,7 @@ Plan::BoundLaunch::BoundLaunch(const Plan& plan, std::size_t i, const Bindings& 
   plan.fill_words(i, bindings, words.data());
   for (const Launch::Range& range : launch.reads) reads.push_back(plan.locate(bindings, range));
   for (const Launch::Range& range : launch.writes) writes.push_back(plan.locate(bindings, range));
-  dispatch = {.pipeline = plan.pipelines_[i],
+  dispatch = {.pipeline = plan.pipelines_[i].get(),
               .grid = launch.grid,
               .words = {words.data(), words.size()},
               .reads = {reads.data(), reads.size()},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -66,7 +67,7 @@ class Plan {
 
   gpu::Device& device_;
   std::vector<kernels::Launch> launches_;
-  std::vector<const gpu::Pipeline*> pipelines_;
+  std::vector<std::shared_ptr<const gpu::Pipeline>> pipelines_;
   Arena arena_;
   std::vector<Image> images_;
   std::vector<Graph::RangeCheck> range_checks_;

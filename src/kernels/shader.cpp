@@ -14,6 +14,18 @@ namespace {
 // The least that Vulkan allows along an axis of the grid.
 constexpr std::int64_t kGridLimit = 65535;
 
+// A body's arithmetic, as gpu::Dispatch counts work. It outweighs the bytes where operands are
+// broadcast against each other, or the expression is long.
+std::uint64_t arithmetic_work(const Body& body, const BoundBody& bound) {
+  constexpr std::int64_t kInstructions = 4;  // for each operation, on average
+  const std::int64_t elements = numel(body.sizes);
+  if (elements < 1024) return 0;  // counting would only slow planning
+  std::int64_t operations = std::ssize(bound.operands);
+  for (const Expr& value : bound.values) operations += count_operations(value);
+  for (const Expr& value : bound.stored) operations += count_operations(value);
+  return elements / 16 * operations * kInstructions;
+}
+
 }  // namespace
 
 struct Shader::Variant {
@@ -121,11 +133,13 @@ void Shader::buffer(std::string_view name, BufferId buffer, Access access) {
 void Shader::accessors(const Body& body, const Axes& axes, std::vector<Accessor> accessors) {
   const BoundBody& bound = variant_->bodies.emplace_back(body, axes, std::move(accessors), words_);
   key_ << bound;
+  const std::uint64_t earlier = launch_.work;
   for (const BoundOperand& operand : bound.operands) {
     declare_operand(body, body.operands[operand.index], Access::Read);
     variant_->reads_images |= operand.is_image;
   }
   for (const Store& store : body.stores) declare_operand(body, store.target, Access::Write);
+  launch_.work = std::max(launch_.work, earlier + arithmetic_work(body, bound));
   note_float64(std::ranges::any_of(bound.values, uses_float64) ||
                std::ranges::any_of(bound.stored, uses_float64));
   if (body.results.size() > variant_->results.size()) variant_->results = body.results;

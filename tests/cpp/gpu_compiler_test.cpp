@@ -66,6 +66,19 @@ TEST_F(DiskCacheTest, MissesOnADamagedFileAndReplacesIt) {
   EXPECT_EQ(cache.load(1), bytes);
 }
 
+TEST_F(DiskCacheTest, DropsOnlyItsOwnFilesThatWereUsedLongestAgo) {
+  const DiskCache small(folder, 2500);
+  for (const std::uint64_t key : {1, 2, 3}) small.store(key, std::string(1000, 'x'));
+  std::ofstream(folder / "notes") << std::string(5000, 'x');
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
+  }
+  EXPECT_TRUE(small.load(1));
+  small.store(0, std::string(1000, 'x'));
+  EXPECT_TRUE(small.load(0) && small.load(1) && fs::exists(folder / "notes"));
+  EXPECT_FALSE(small.load(2) || small.load(3));
+}
+
 TEST_F(DiskCacheTest, MissesWhenItCannotWrite) {
   std::ofstream(folder) << "a file where the folder should be";
   cache.store(1, bytes);

@@ -1,6 +1,7 @@
 #include "kernels/fft/fft.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/shader.h"
 
@@ -91,7 +92,8 @@ void plan_fft(Launches& launches, std::int64_t dim, const Body& input, const Bod
   shader.define("READS_ACROSS", std::ranges::any_of(input.operands, reads_across) ? 1 : 0);
   shader.define("WRITES_ACROSS", lies_across(output, output.stores[0].target, dim) ? 1 : 0);
   shader.size("line_count", lines);
-  shader.launch(ceil_div(lines, kLongestFft / length));
+  shader.launch(ceil_div(lines, kLongestFft / length),
+                8 * lines * parts * length * (std::bit_width<std::uint64_t>(length) + parts));
 }
 
 }  // namespace pumice::kernels

@@ -26,7 +26,7 @@ void plan_lattice(Launches& launches, const Body& scores, const Body& skips, con
   shader.define("ROOM", std::min(room, most));
   shader.size("steps", extent(1));
   shader.size("states", extent(2));
-  shader.launch(extent(0));
+  shader.launch(extent(0), 128 * numel(scores.sizes));
 }
 
 }  // namespace pumice::kernels

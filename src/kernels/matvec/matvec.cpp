@@ -146,7 +146,8 @@ void launch(Launches& launches, const Matvec& matvec, const Problem& problem, co
   shader.divisor("row_tiles", tiling.row_tiles(problem));
   shader.divisor("column_tiles", tiling.column_tiles(problem));
   shader.divisor("parts", tiling.parts);
-  shader.launch(tiling.workgroups(problem));
+  shader.launch(tiling.workgroups(problem),
+                2 * problem.matrices * problem.batch * problem.m * problem.n * problem.k);
 }
 
 // The sums of each part go to scratch memory, and a row program adds them in a fixed order.

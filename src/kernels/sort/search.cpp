@@ -1,5 +1,7 @@
 #include "kernels/sort/search.h"
 
+#include <bit>
+
 #include "kernels/shader.h"
 
 namespace pumice::kernels {
@@ -24,7 +26,8 @@ void plan_search(Launches& launches, Side side, std::int64_t rank, const Body& s
   shader.size("count", count);
   shader.size("sorted_length", length);
   shader.divisor("columns", wanted.extent(axes(wanted)[1]));
-  shader.launch(ceil_div(count, threads));
+  // Each probe waits for a load of its own.
+  shader.launch(ceil_div(count, threads), 64 * count * std::bit_width<std::uint64_t>(length));
 }
 
 }  // namespace pumice::kernels
