@@ -90,10 +90,12 @@ void Features::enable(const char* extension, Enabled& enabled) {
 }
 
 void Features::find_limits() {
-  const vk::PhysicalDeviceProperties device = physical_.getProperties();
+  vk::PhysicalDeviceDriverProperties driver;
+  vk::PhysicalDeviceProperties2 head{.pNext = &driver};
+  physical_.getProperties2(&head);
+  const vk::PhysicalDeviceProperties& device = head.properties;
   const vk::PhysicalDeviceLimits& limits = device.limits;
-  traits_.quirks = quirks_of(
-      static_cast<std::uint32_t>(properties<vk::PhysicalDeviceDriverProperties>().driverID));
+  traits_.quirks = quirks_of(static_cast<std::uint32_t>(driver.driverID), device.driverVersion);
   traits_.software = device.deviceType == vk::PhysicalDeviceType::eCpu;
   traits_.timestamp_ns = limits.timestampComputeAndGraphics ? limits.timestampPeriod : 0;
   traits_.largest_grid = limits.maxComputeWorkGroupCount;

@@ -13,12 +13,12 @@ struct Quirks {
   bool prefers_images = false;
   // Its cooperative matrices are used without first being timed against plain arithmetic.
   bool trusts_matrices = false;
-  // Some releases end a thread's loops early, so the device is probed when it opens.
+  // It may silently end a thread's loops early, so kernels check: see graph/loop_guard.h.
   bool may_cut_loops = false;
 };
 
-// For a VkDriverId.
-Quirks quirks_of(std::uint32_t driver);
+// For a VkDriverId, and that driver's own number for its release.
+Quirks quirks_of(std::uint32_t driver, std::uint32_t version);
 const Quirks& quirks_of(const Device& device);
 
 }  // namespace pumice::gpu

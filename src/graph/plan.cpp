@@ -11,8 +11,10 @@
 #include "base/stats.h"
 #include "gpu/compiler.h"
 #include "gpu/image_address.h"
+#include "gpu/quirks.h"
 #include "gpu/shared_pipelines.h"
 #include "graph/emit.h"
+#include "graph/loop_guard.h"
 #include "graph/matrix_speed.h"
 #include "graph/schedule.h"
 #include "graph/tuning.h"
@@ -58,15 +60,18 @@ void compile_missing(gpu::Device& device, const std::vector<Launch>& launches) {
 Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
     : device_(device), range_checks_(graph.range_checks()) {
   const std::unique_ptr<kernels::Tuner> tuner = make_tuner(device, graph.passes().tuning);
-  kernels::Launches launches{.capabilities = capabilities_for(device, graph),
-                             .bake_sizes = graph.passes().baking,
-                             .tuner = tuner.get()};
+  const bool is_guarded = gpu::quirks_of(device).may_cut_loops;
+  gpu::Capabilities capabilities = capabilities_for(device, graph);
+  if (is_guarded) capabilities.push_words -= kLoopGuardWords;
+  kernels::Launches launches{
+      .capabilities = capabilities, .bake_sizes = graph.passes().baking, .tuner = tuner.get()};
   images_ = emit(graph, launches);
   if (graph.passes().schedule) schedule(launches);
   const auto first_temporary = std::ssize(graph.inputs()) + std::ssize(graph.outputs());
   arena_ = place_buffers(launches, first_temporary, graph.passes().arena);
 
   launches_ = std::move(launches.list);
+  if (is_guarded) std::ranges::for_each(launches_, guard_loops);
   if (dispatching == Dispatching::Merged) std::ranges::for_each(launches_, prepare_for_merging);
   find_pipelines();
   ++stats().plans;

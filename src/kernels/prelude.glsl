@@ -35,6 +35,14 @@ layout(local_size_x = THREADS) in;
 // The grid is folded into rows, and the last row may run past the end.
 #define GRID_POSITION (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 
+// See graph/loop_guard.h. Its words are the address of the IndexFault, and the complaint to put
+// there.
+#ifdef GUARDS_LOOPS
+#define ALL_WORDS (WORD_COUNT + 3)
+#else
+#define ALL_WORDS WORD_COUNT
+#endif
+
 #ifdef WORDS_IN_TABLE
 // Several launches in one dispatch: their number, the first workgroup of each, then their words.
 layout(buffer_reference, std430, buffer_reference_align = 4) restrict readonly buffer WordTable {
@@ -53,16 +61,16 @@ uint find_launch() {
 }
 uint own_launch = find_launch();
 #define FIRST_WORKGROUP push.table.words[own_launch]
-#define WORD(slot) push.table.words[push.table.launches + own_launch * WORD_COUNT + slot]
+#define WORD(slot) push.table.words[push.table.launches + own_launch * ALL_WORDS + slot]
 #elif WORDS_IN_BUFFER
 layout(buffer_reference, std430, buffer_reference_align = 4) restrict readonly buffer WordBuffer {
-  uint words[WORD_COUNT];
+  uint words[ALL_WORDS];
 };
 layout(push_constant, std430) uniform Push { WordBuffer word_buffer; }
 push;
 #define WORD(slot) push.word_buffer.words[slot]
 #else
-layout(push_constant, std430) uniform Push { uint words[WORD_COUNT]; }
+layout(push_constant, std430) uniform Push { uint words[ALL_WORDS]; }
 push;
 #define WORD(slot) push.words[slot]
 #endif
@@ -98,5 +106,13 @@ void main() {
   if (workgroup < WORKGROUPS) kernel(workgroup);
 #ifdef INDEX_FAULT
   report_bad_index(INDEX_FAULT);
+#endif
+#ifdef GUARDS_LOOPS
+  // The grid is one deep, which no compiler can know.
+  uint rounds = 0;
+  while (rounds <= gl_NumWorkGroups.z) ++rounds;
+  bad_index = uvec2(WORD(WORD_COUNT + 2), ~0u);
+  bad_index_size = rounds == 2 ? 0u : ~0u;
+  report_bad_index(uvec2(WORD(WORD_COUNT), WORD(WORD_COUNT + 1)));
 #endif
 }

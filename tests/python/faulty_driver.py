@@ -17,7 +17,7 @@ LAYER = {
 # The SPIR-V capability by which the layer knows a shader that takes a path.
 CAPABILITIES = {"any": 1, "subgroups": 61, "images": 5302, "cooperative_matrices": 6022}
 # VkDriverId.
-DRIVERS = {"intel": 6, "qualcomm": 8, "arm": 9, "turnip": 18}
+DRIVERS = {"intel": 6, "qualcomm": 8, "arm": 9, "lavapipe": 13, "turnip": 18}
 
 
 class Driver:
@@ -39,8 +39,8 @@ class Driver:
         numbers = " ".join(str(CAPABILITIES[path]) for path in paths)
         self.variables |= {"FAULT": fault, "FAULTY_SHADERS": numbers}
 
-    def pose_as(self, name):
-        self.variables["FAULTY_DRIVER_ID"] = str(DRIVERS[name])
+    def pose_as(self, name, version=""):
+        self.variables |= {"FAULTY_DRIVER_ID": str(DRIVERS[name]), "FAULTY_VERSION": str(version)}
 
     def call(self, *arguments, code=0, **variables):
         done = subprocess.run(

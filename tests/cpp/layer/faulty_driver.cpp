@@ -1,7 +1,8 @@
 // A Vulkan layer that makes a sound driver faulty, as tests/python/faulty_driver.py asks.
 //
 // FAULTY_SHADERS lists SPIR-V capabilities. A shader with one of them suffers the FAULT: wrong,
-// crash, hang or slow. FAULTY_DRIVER_ID replaces the driver's VkDriverId.
+// crash, hang, slow, or cut, which ends its loops at once. FAULTY_DRIVER_ID and FAULTY_VERSION
+// replace the driver's own.
 #include <unistd.h>
 #include <vulkan/vk_layer.h>
 
@@ -21,6 +22,8 @@ namespace {
 constexpr std::uint32_t kOpCapability = 17;
 constexpr std::uint32_t kOpFAdd = 129;
 constexpr std::uint32_t kOpFSub = 131;
+constexpr std::uint32_t kOpLoopMerge = 246;
+constexpr std::uint32_t kOpBranchConditional = 250;
 constexpr int kSlowdown = 50;
 
 std::string setting(const char* name) {
@@ -94,6 +97,9 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info
 
 void get_properties(VkPhysicalDevice physical, VkPhysicalDeviceProperties2* properties) {
   next_get_properties(physical, properties);
+  if (const std::string version = setting("FAULTY_VERSION"); !version.empty()) {
+    properties->properties.driverVersion = std::stoul(version);
+  }
   const std::string id = setting("FAULTY_DRIVER_ID");
   auto* const driver = find_in_chain<VkPhysicalDeviceDriverProperties>(
       properties->pNext,
@@ -106,10 +112,13 @@ bool spoil(std::span<std::uint32_t> spirv) {
   std::istringstream numbers(setting("FAULTY_SHADERS"));
   const std::set<std::uint32_t> faulty(std::istream_iterator<std::uint32_t>(numbers), {});
   std::string fault;
+  std::uint32_t loop_end = 0;
   for (auto rest = spirv.subspan(5); !rest.empty(); rest = rest.subspan(rest[0] >> 16)) {
     const std::uint32_t op = rest[0] & 0xffff;
     if (op == kOpCapability && faulty.contains(rest[1])) fault = setting("FAULT");
     if (op == kOpFAdd && fault == "wrong") rest[0] += kOpFSub - kOpFAdd;
+    if (op == kOpLoopMerge) loop_end = rest[1];
+    if (op == kOpBranchConditional && fault == "cut" && rest[3] == loop_end) rest[2] = loop_end;
   }
   if (fault == "crash") std::abort();
   // It brings forward any alarm that is set, so that a test need not wait.
