@@ -49,7 +49,8 @@ TEST(DeviceChoice, UsesSoftwareOnlyWhenNamed) {
 }
 
 TEST(DeviceChoice, AsksForADriverWhenThereIsNoDevice) {
-  EXPECT_THAT([] { choose_devices({}, ""); }, ThrowsMessage<Error>(HasSubstr("Vulkan driver")));
+  EXPECT_THAT([] { choose_devices({}, ""); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("Vulkan driver"), HasSubstr("libEGL"))));
 }
 
 }  // namespace
