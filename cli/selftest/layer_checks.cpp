@@ -115,8 +115,9 @@ struct Attention {
   Numbers totals, weights, result;
 };
 
-void attention(Trial& t, DType dtype, Index rows) {
+void attention(Trial& t, DType dtype, Index rows, Operand operand) {
   const Attention a(t, dtype, rows);
+  if (operand == Operand::Weight) t.make_weight(a.key);
   t.expect(t.call("scaled_dot_product_attention", {a.query, a.key, a.value}), a.result);
 }
 
@@ -209,9 +210,9 @@ Checks layer_checks() {
           {"conv/depthwise", bind_back(convolution, Float32, 24, Weight)},
           {"pool/small", bind_back(max_pool, 3)},
           {"pool/large", bind_back(max_pool, 11)},
-          {"attention/float32", bind_back(attention, Float32, 37)},
-          {"attention/token", bind_back(attention, Float16, 1)},
-          {"attention/float16", bind_back(attention, Float16, 37)},
+          {"attention/float32", bind_back(attention, Float32, 37, Weight)},
+          {"attention/token", bind_back(attention, Float16, 1, Weight)},
+          {"attention/float16", bind_back(attention, Float16, 37, Input)},
           {"attention/gradients", attention_gradients},
           {"fft", fft},
           {"ctc", ctc_paths}};

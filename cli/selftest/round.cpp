@@ -18,9 +18,13 @@ constexpr std::chrono::seconds kPatience{60};
 // A driver for the CPU can spend half a minute of it on one shader.
 constexpr std::chrono::seconds kSoftwarePatience{600};
 
-Finding attempt(const Check& check, gpu::Device& device) try {
+void disable(const std::string& names) { setenv("PUMICE_DISABLE", names.c_str(), 1); }
+
+Finding attempt(const Check& check, gpu::Device& device, const std::string& disabled) try {
   Trial trial;
   check.write(trial);
+  // With no weights it stands for eager mode, whose kernels take their sizes as push constants.
+  disable(trial.has_weights() ? disabled : disabled + ",baking,replay");
   return with_progress("Checking " + check.name, [&] { return trial.run(device); });
 } catch (const std::exception& error) {
   return {.problem = error.what()};
@@ -30,14 +34,14 @@ Finding attempt(const Check& check, gpu::Device& device) try {
 void report(const std::string& choice, const gpu::FastPaths& hidden, std::span<const Check> checks,
             const Child::Send& send) try {
   const std::string names = fmt::format("{},{}", setting("PUMICE_DISABLE"), fmt::join(hidden, ","));
-  setenv("PUMICE_DISABLE", names.c_str(), 1);
+  disable(names);
   gpu::try_every_path();
   Child::set_deadline(kPatience);
   gpu::Device& device = open_device(choice);
   send({{"device", to_json(device)}, {"digest", gpu::driver_digest(device)}});
   for (const Check& check : checks) {
     Child::set_deadline(info_of(device).software ? kSoftwarePatience : kPatience);
-    const Finding finding = attempt(check, device);
+    const Finding finding = attempt(check, device, names);
     send({{"problem", finding.problem},
           {"kernels", json_list(finding.kernels)},
           {"skipped", finding.is_skipped}});

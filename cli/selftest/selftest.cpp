@@ -155,7 +155,7 @@ void selftest(const Options& options) {
       "cannot keep the outcome in {:?}: name a folder that can be written in PUMICE_CACHE_DIR, or "
       "set PUMICE_DISABLE={}",
       gpu::failed_paths_folder().string(), fmt::to_string(fmt::join(report.off, ",")));
-  check(report.count("failed") == 0, "this GPU fails {} of the checks: please send us the report",
+  check(report.count("failed") == 0, "this GPU fails {} of the checks, whatever is turned off",
         report.count("failed"));
 }
 

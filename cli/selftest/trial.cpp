@@ -128,6 +128,10 @@ Array Trial::integers(DType dtype, const Shape& sizes, std::int64_t least, std::
 
 void Trial::make_weight(const Array& array) { program_.inputs[array.ref.id].is_weight = true; }
 
+bool Trial::has_weights() const {
+  return std::ranges::any_of(program_.inputs, &runtime::Program::Input::is_weight);
+}
+
 Ref Trial::call(std::string op, const std::vector<Argument>& arguments) {
   return call(std::move(op), arguments, 1).front();
 }

@@ -53,6 +53,7 @@ class Trial {
   Array integers(DType dtype, const Shape& sizes, std::int64_t least, std::int64_t most);
   // Plans may fold and pack a weight, and read it as an image.
   void make_weight(const Array& array);
+  bool has_weights() const;
 
   runtime::Ref call(std::string op, const std::vector<Argument>& arguments);
   std::vector<runtime::Ref> call(std::string op, const std::vector<Argument>& arguments,

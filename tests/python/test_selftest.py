@@ -84,6 +84,7 @@ def test_a_fault_that_no_path_explains_fails_and_turns_nothing_off(driver):
     assert report["turned_off"] == []
 
 
+@pytest.mark.slow
 def test_an_outcome_that_cannot_be_kept_is_an_error(driver):
     needs(driver, "subgroups")
     driver.cache.write_text("a file")
