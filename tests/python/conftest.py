@@ -15,7 +15,7 @@ pumice.enable()
 TESTED_ONCE = {
     *("c_api", "cli", "compile", "database", "distributed", "ecosystem", "export", "generator"),
     *("load", "load_files", "load_models", "models", "pte", "readme", "training", "tuning"),
-    *("errors", "selftest"),
+    *("errors", "selftest", "drivers", "images"),
 }
 
 

@@ -5,7 +5,9 @@
 
 import dataclasses
 import random
+from pathlib import Path
 
+BUILD = Path(__file__).parents[2] / "build"
 KIB, GIB = 1 << 10, 1 << 30
 
 
@@ -23,6 +25,8 @@ class Profile:
             "PUMICE_LIMITS": ",".join(f"{k}={v}" for k, v in (LEAST | self.limits).items()),
             "PUMICE_STORAGE": self.storage,
             "LP_NATIVE_VECTOR_WIDTH": str(32 * self.lanes),
+            # Mesa's cache would hand code for one width to a process of another, which crashes.
+            "MESA_SHADER_CACHE_DIR": str(BUILD / f"mesa-cache-{self.lanes}"),
         }
 
 

@@ -8,8 +8,6 @@ from torch import nn
 from archives import save
 from faulty_driver import Driver
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def driver(tmp_path):

@@ -9,8 +9,6 @@ import pytest
 
 from profiles import PROFILES
 
-pytestmark = pytest.mark.once
-
 
 @pytest.mark.parametrize("profile", [None, pytest.param("adreno", marks=pytest.mark.slow)])
 def test_images(profile):
