@@ -1,9 +1,11 @@
 """Makes the device known to the profiler, torch.distributed and safetensors."""
 
+import functools
 import sys
 from typing import Any
 
 import torch
+from torch._C._profiler import ProfilerActivity, ProfilerState
 
 from pumice._after_import import after_import
 from pumice._vulkan import NAME
@@ -17,12 +19,18 @@ def register() -> None:
 
 
 def _profile_with_marks() -> None:
-    """The profiler uses our marks only if it thinks that Kineto cannot trace the device."""
-    profiler: Any = torch.autograd.profiler
-    supported = profiler._supported_activities
-    profiler._supported_activities = lambda: (
-        supported() - {torch.profiler.ProfilerActivity.PrivateUse1}
-    )
+    """The profiler expects Kineto to trace the device, and must be told to use our marks."""
+    profile: Any = torch.autograd.profiler.profile
+    start = profile.__init__
+
+    @functools.wraps(start)
+    def start_with_marks(self: Any, *args: Any, **kwargs: Any) -> None:
+        start(self, *args, **kwargs)
+        if getattr(self, "use_device", None) == NAME:
+            self.profiler_kind = ProfilerState.KINETO_PRIVATEUSE1_FALLBACK
+            self.kineto_activities = {ProfilerActivity.CPU}
+
+    profile.__init__ = start_with_marks
 
 
 def _default_to_gloo() -> None:

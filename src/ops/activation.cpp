@@ -1,6 +1,7 @@
 // The activation functions of torch.nn.
 #include <numbers>
 
+#include "ops/bounds.h"
 #include "ops/elementwise.h"
 
 namespace pumice::ops {
@@ -19,19 +20,14 @@ Expr clamped(const Expr& x, const Expr& low, const Expr& high) {
 }
 
 Value relu(const Value& self) {
-  check(self.dtype() != DType::Bool, "bool inputs are not supported");
+  check(self.dtype() != DType::Bool, Fault::NotImplemented, "bool inputs are not supported");
   return elementwise(self.dtype(), [](const Expr& x) { return maximum(x, 0); }, self);
 }
 
-Value hardtanh(Graph& graph, const Value& self, const Scalar& low, const Scalar& high) {
-  check(self.dtype() != DType::Bool, "bool inputs are not supported");
-  for (const Scalar& limit : {low, high}) {
-    check(self.dtype() != DType::UInt8 || limit.to_int() >= 0,
-          "a uint8 input cannot have the negative limit {}", limit.to_int());
-    limit.check_fits(self.dtype());
-  }
-  return elementwise(self.dtype(), clamped, self, number_operand(graph, low),
-                     number_operand(graph, high));
+Value hardtanh(const Value& self, const Value& low, const Value& high) {
+  check(self.dtype() != DType::Bool, Fault::NotImplemented, "bool inputs are not supported");
+  return elementwise(self.dtype(), clamped, self, bound_for(self.dtype(), low, Bound::Lower),
+                     bound_for(self.dtype(), high, Bound::Upper));
 }
 
 Value threshold(const Value& self, const Value& limit, const Value& value) {

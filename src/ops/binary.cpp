@@ -27,7 +27,7 @@ Value add(const Value& self, const Value& other, const Value& alpha) {
 }
 
 Value subtract(const Value& self, const Value& other, const Value& alpha) {
-  check(self.dtype() != DType::Bool && other.dtype() != DType::Bool,
+  check(self.dtype() != DType::Bool && other.dtype() != DType::Bool, Fault::NotImplemented,
         "cannot subtract with a bool operand: use ^, ~ or logical_not()");
   const auto rest = [](const Expr& a, const Expr& b, const Expr& scale) { return a - scale * b; };
   return elementwise(sum_dtype(self, other, alpha), rest, self, other, alpha);

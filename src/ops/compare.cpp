@@ -1,4 +1,5 @@
 // Comparisons, and the operators that choose between values by one.
+#include "ops/bounds.h"
 #include "ops/elementwise.h"
 
 namespace pumice::ops {
@@ -44,9 +45,8 @@ Value clamp(const Value& self, const std::optional<Value>& min, const std::optio
   if (max) operands.push_back(*max);
   const bool is_extreme_of_tensors = operands.size() == 2 && !operands[1].is_number;
   const DType dtype = promoted(is_extreme_of_tensors ? Common : NoBool, operands);
-  for (const Value& operand : operands) {
-    if (operand.is_number) self.graph().check_fits(operand, dtype);
-  }
+  if (min) operands[1] = bound_for(dtype, *min, Bound::Lower);
+  if (max) operands.back() = bound_for(dtype, *max, Bound::Upper);
   return elementwise_all(dtype, operands, [&](std::span<const Expr> x) {
     const Expr raised = min ? maximum(x[0], x[1]) : x[0];
     return max ? minimum(raised, x.back()) : raised;

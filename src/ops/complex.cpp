@@ -41,7 +41,9 @@ bool names_complex(const Schema::Parameter& parameter, const Argument& argument)
 }
 
 Value from_parts(const Value& real, const Value& imaginary) {
-  check(is_floating(real.dtype()) && real.dtype() == imaginary.dtype(),
+  const bool are_floating = is_floating(real.dtype()) && is_floating(imaginary.dtype());
+  check(are_floating && real.dtype() == imaginary.dtype(),
+        are_floating ? Fault::Runtime : Fault::NotImplemented,
         "needs two tensors of one floating dtype, got {} and {}", real.dtype(), imaginary.dtype());
   check(real.dtype() == DType::Float32, Fault::Unsupported, "only complex64 has kernels");
   return map(complex, real, imaginary);

@@ -107,10 +107,11 @@ Value trace(const Value& self) {
 const Family kGeometry([](Registry& ops) {
   ops.define("cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor", cdist);
   ops.define("_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor", cdist);
-  ops.define("_cdist_backward(Tensor grad, Tensor x1, Tensor x2, float p, Tensor cdist) -> Tensor",
-             cdist_backward);
+  ops.define(
+      "_cdist_backward(Tensor grad_output, Tensor x1, Tensor x2, float p, Tensor cdist) -> Tensor",
+      cdist_backward);
   ops.define("_pdist_forward(Tensor self, float p=2.) -> Tensor", pdist);
-  ops.define("_pdist_backward(Tensor grad, Tensor self, float p, Tensor pdist) -> Tensor",
+  ops.define("_pdist_backward(Tensor grad_output, Tensor self, float p, Tensor pdist) -> Tensor",
              pdist_backward);
   ops.define("linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", cross);
   ops.define("trace(Tensor self) -> Tensor", trace);

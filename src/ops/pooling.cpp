@@ -20,11 +20,11 @@ Ints per_dim(std::string_view name, const Ints& values, std::int64_t spatial, st
 
 // Checks [batch, channels, spatial...], in which the batch is optional, and gives the spatial
 // sizes.
-Shape spatial_sizes(const Value& self, std::int64_t spatial) {
+Shape spatial_sizes(const Value& self, std::int64_t spatial, Fault if_empty = Fault::Runtime) {
   check(self.rank() == spatial + 1 || self.rank() == spatial + 2,
         "expected a {}D or {}D input, got sizes {}", spatial + 1, spatial + 2, self.sizes());
   Shape sizes(self.sizes().end() - spatial, self.sizes().end());
-  check(numel(sizes) > 0, "spatial dims must not be empty, got sizes {}", self.sizes());
+  check(numel(sizes) > 0, if_empty, "spatial dims must not be empty, got sizes {}", self.sizes());
   return sizes;
 }
 
@@ -145,6 +145,7 @@ Values adaptive_max_pool(const Value& self, const Ints& sizes) {
 
 template <int kSpatial>
 Value adaptive_avg_pool(const Value& self, const Ints& sizes) {
+  spatial_sizes(self, kSpatial, Fault::Value);
   const PoolGeometry geometry = adaptive_windows(self, kSpatial, sizes);
   if (std::ranges::count(sizes, 1) == kSpatial && is_floating(self.dtype()) && self.numel() > 0) {
     // One window over everything is a reduction, which threads can share.

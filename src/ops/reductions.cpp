@@ -67,7 +67,8 @@ Value nansum(const Value& self, const OptionalDims& dim, bool keepdim, OptionalD
 
 Value mean(const Value& self, const OptionalDims& dim, bool keepdim, OptionalDType dtype) {
   const DType result = dtype.value_or(self.dtype());
-  check(category(result) >= Category::Floating, "needs a floating dtype, got {}", result);
+  check(category(result) >= Category::Floating, Fault::NotImplemented,
+        "needs a floating dtype, got {}", result);
   const Dims dims = reduced_dims(self, dim);
   const auto average = [&](const Value& x) {
     return reduce(Reduction::Sum, x, dims, keepdim) / reduced_count(self, dims);
@@ -86,7 +87,7 @@ enum class Spread : std::uint8_t { Variance, Deviation };
 template <Spread Kind>
 Values spread_and_mean(const Value& self, const OptionalDims& dim,
                        const std::optional<Scalar>& correction, bool keepdim) {
-  check_floating(self, Fault::Runtime);
+  check_floating(self);
   const Dims dims = reduced_dims(self, dim);
   const Moments found = moments(widen(self), dims);
   const double freedom =
@@ -129,7 +130,7 @@ Value vector_norm(const Value& self, double order, const OptionalDims& dim, bool
     check(dtype.value_or(self.dtype()) == self.dtype(), "dtype must be complex, like the input");
     return vector_norm(map([](const Expr& z) { return abs(z); }, self), order, dim, keepdim, {});
   }
-  check_floating(self, Fault::Runtime);
+  check_floating(self);
   check(!dtype || is_floating(*dtype), "dtype must be floating, like the input");
   const DType result = dtype.value_or(self.dtype());
   check(promote(self.dtype(), result) == result, "dtype {} cannot hold the input's {}", result,

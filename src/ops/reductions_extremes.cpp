@@ -23,7 +23,7 @@ Value extreme(const Value& self, const Ints& dim, bool keepdim) {
 
 template <Reduction Index>
 Value index_of_extreme(const Value& self, OptionalDim dim, bool keepdim) {
-  check(self.dtype() != DType::Bool, "does not support bool input");
+  check(self.dtype() != DType::Bool, Fault::NotImplemented, "does not support bool input");
   return reduce(Index, widen(self), nonempty_dims(self, as_list(dim), Fault::Index), keepdim);
 }
 

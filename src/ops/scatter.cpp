@@ -257,7 +257,9 @@ const Family kScatters([](Registry& ops) {
   ops.define(
       "max_unpool3d(Tensor self, Tensor indices, SymInt[3] output_size, int[3] stride, "
       "int[3] padding) -> Tensor",
-      [](const Value& self, const Value& indices, const Shape& plane, Unused, Unused) {
+      [](const Value& self, const Value& indices, const Shape& plane, const Ints& stride, Unused) {
+        check(std::ranges::all_of(stride, [](std::int64_t step) { return step > 0; }),
+              "strides must be positive, got {}", stride);
         return max_unpool(self, indices, plane, 3);
       });
 });

@@ -9,7 +9,8 @@ namespace {
 using enum Promote;
 
 Value negate(const Value& self) {
-  check(self.dtype() != DType::Bool, "cannot negate a bool tensor: use ~ or logical_not()");
+  check(self.dtype() != DType::Bool, Fault::NotImplemented,
+        "cannot negate a bool tensor: use ~ or logical_not()");
   return elementwise(self.dtype(), std::negate(), self);
 }
 

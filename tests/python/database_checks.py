@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from database_cases import ENTRIES
-from oracle import DEVICE
+from oracle import DEVICE, same_refusal
 
 # From the best to the worst. "cpu" gives the right answer through the fallback.
 VERDICTS = ["skipped", "passes", "cpu", "raises", "wrong"]
@@ -140,7 +140,7 @@ def _judge_refusal(call, expected):
     if not isinstance(actual, Exception):
         return Outcome("wrong", f"no error, where the CPU raises {_summary(expected)}")
     # A kernel reports every bad index alike.
-    if isinstance(actual, type(expected) | IndexError):
+    if isinstance(actual, (same_refusal(type(expected)), IndexError)):
         return Outcome("passes")
     return Outcome("raises", f"{_summary(actual)}, where the CPU raises {_summary(expected)}")
 

@@ -7,6 +7,8 @@ from database_cases import CHECKS, DTYPES, ENTRIES
 from database_checks import Case
 
 PATH = Path(__file__).with_name("known_failures.txt")
+# Entries that not every supported release of PyTorch has.
+OF_OTHER_RELEASES = {"cholesky", "qr"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Known:
 
     def cases(self):
         words = self.line.split()[1:]
-        if self.entry not in ENTRIES or not set(words) <= {*DTYPES, *CHECKS}:
+        if self.entry not in {*ENTRIES, *OF_OTHER_RELEASES} or not set(words) <= {*DTYPES, *CHECKS}:
             raise ValueError(f"{PATH.name}: {self.line!r} is not an entry, dtypes and checks")
         dtypes, checks = ([x for x in every if x in words] or every for every in (DTYPES, CHECKS))
         return [Case(self.entry, dtype, check) for dtype in dtypes for check in checks]

@@ -215,7 +215,6 @@ def test_what_the_kernel_cannot_do_goes_to_the_math_backend():
     "shapes",
     [
         [(2, 5, 8), (2, 6, 4), (2, 6, 8)],
-        [(2, 5, 8), (2, 6, 8), (2, 7, 8)],
         [(2, 1, 5, 8), (3, 1, 6, 8), (3, 1, 6, 8)],
         [(2, 5, 8), (2, 6, 8), (2, 6, 8), (5, 7)],
         [(2, 5, 8), (2, 6, 8), (2, 6, 8), (3, 2, 5, 6)],
@@ -224,6 +223,12 @@ def test_what_the_kernel_cannot_do_goes_to_the_math_backend():
 )
 def test_shapes_that_do_not_match(shapes):
     check_raises(attention, *(torch.randn(shape) for shape in shapes))
+
+
+def test_values_that_outnumber_the_keys():
+    # The CPU does not always notice.
+    with pytest.raises(RuntimeError, match="7"):
+        attention(*(torch.randn(2, length, 8).to(DEVICE) for length in (5, 6, 7)))
 
 
 def test_heads_that_do_not_divide():

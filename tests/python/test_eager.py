@@ -12,6 +12,9 @@ def test_every_schema_is_pytorchs():
     schemas = [torch._C.parse_schema(x) for x in texts if x.startswith(("aten::", "pumice::"))]
     assert len(schemas) > 300
     theirs = [str(torch._C._get_schema(ours.name, ours.overload_name)) for ours in schemas]
+    # Older releases name this otherwise. No file holds a backward operator.
+    renamed = ("dist_backward(Tensor grad,", "dist_backward(Tensor grad_output,")
+    theirs = [schema.replace(*renamed) for schema in theirs]
     assert [str(ours) for ours in schemas] == theirs
 
 

@@ -218,8 +218,8 @@ REFUSED = {
     "addcdiv_int": (torch.addcdiv, INTS, INTS, INTS),
     "lerp_dtypes": (torch.lerp, REALS, REALS.half(), 0.5),
     "clamp_no_bounds": (torch.clamp, REALS),
-    "clamp_huge_bound": (torch.clamp_max, INTS, 2**40),
-    "hardtanh_unsigned": (F.hardtanh, INTS.byte()),
+    "clamp_huge_bound": (torch.clamp_min, INTS, 2**40),
+    "hardtanh_unsigned": (F.hardtanh, INTS.byte(), -3, -1),
     "where_float_condition": (torch.where, REALS, REALS, REALS),
     "masked_fill_int_mask": (torch.masked_fill, REALS, INTS, 0),
     "masked_fill_overflow": (torch.masked_fill, REALS.half(), FLAGS, -1e9),
@@ -233,3 +233,9 @@ REFUSED = {
 @pytest.mark.parametrize("name", REFUSED)
 def test_refusals(name):
     check_raises(*REFUSED[name])
+
+
+def test_a_bound_past_an_integer_range_does_nothing():
+    x = torch.tensor([0, 7, 255], dtype=torch.uint8).to("vulkan")
+    assert x.clamp(-1, 9).tolist() == F.hardtanh(x, -1, 9).tolist() == [0, 7, 9]
+    assert x.int().clamp(2, 2**40).tolist() == [2, 7, 255]

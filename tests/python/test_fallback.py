@@ -42,14 +42,15 @@ def _custom_operator():
         yield
 
 
-def test_it_warns_once_and_counts_every_call(capfd):
+def test_it_warns_once_and_counts_every_call(capfd, recwarn):
     x = torch.ones(3).to("vulkan")
     before = pumice.stats()["cpu_fallbacks"]
     results = [torch.ops.pumice_test.twice(x) for _ in range(3)]
     assert [result.tolist() for result in results] == [[2, 2, 2]] * 3
     assert pumice.stats()["cpu_fallbacks"] == before + 3
-    # Calls through torch.ops write their warnings straight to stderr.
-    assert capfd.readouterr().err.count("twice runs on the CPU: it has no Vulkan kernel") == 1
+    # In older releases, calls through torch.ops write their warnings straight to stderr.
+    warned = capfd.readouterr().err + "".join(str(warning.message) for warning in recwarn)
+    assert warned.count("twice runs on the CPU: it has no Vulkan kernel") == 1
 
 
 def test_strict_mode_raises(monkeypatch):

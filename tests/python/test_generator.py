@@ -216,8 +216,8 @@ def test_a_refusal_leaves_it_usable(options, error, message):
 def test_refuses_attention_that_it_would_get_wrong():
     sinks = hf.GptOssConfig(**TEXT, head_dim=32, num_local_experts=2, num_experts_per_tok=1)
     recurrent = hf.MambaConfig(vocab_size=211, hidden_size=16, num_hidden_layers=1)
-    own = hf.FalconConfig(vocab_size=211, **SIZES)
-    for config, message in ((sinks, "s_aux"), (recurrent, "Interface"), (own, "FalconForCausalLM")):
+    own = hf.BloomConfig(vocab_size=211, hidden_size=16, n_layer=1, n_head=2)
+    for config, message in ((sinks, "s_aux"), (recurrent, "Interface"), (own, "BloomForCausalLM")):
         with pytest.raises(NotImplementedError, match=message):
             pumice.Generator(hf.AutoModelForCausalLM.from_config(config)).export("unused.pt2")
 
