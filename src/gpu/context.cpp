@@ -2,8 +2,6 @@
 #include "gpu/context.h"
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 #include <tuple>
 
 #include "base/error.h"
@@ -73,16 +71,6 @@ Context::~Context() {
   delete images;
   vmaDestroyAllocator(allocator);
   device.destroy();
-}
-
-void Context::wait_until_idle() const {
-  constexpr int kTries = 100;
-  vk::Result result = queue.waitIdle();
-  for (int i = 1; i < kTries && is_out_of_memory(result); ++i) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    result = queue.waitIdle();
-  }
-  if (result != vk::Result::eSuccess) is_lost_ = true;
 }
 
 void Context::must_run(vk::Result result, const char* action) const {

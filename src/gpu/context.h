@@ -28,10 +28,6 @@ struct Context {
   }
   bool is_lost() const { return is_lost_; }
 
-  // Needs `queue_mutex` held. Afterwards the queue is idle or the device is lost, so what the queue
-  // was using may be destroyed.
-  void wait_until_idle() const;
-
   Capabilities capabilities;
   Traits traits;
   vk::Device device;

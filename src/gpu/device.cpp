@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <tuple>
 
 #include "base/error.h"
 #include "gpu/allocator.h"
@@ -40,7 +41,10 @@ struct Device::Parts {
   Allocator allocator{memory_source(context, submitter, devices()[index].memory_bytes)};
 
   // The GPU must be done with the other parts before they go.
-  ~Parts() { submitter.stop(); }
+  ~Parts() {
+    submitter.stop();
+    if (!context.is_lost()) std::ignore = context.device.waitIdle();
+  }
 };
 
 Device& Device::get(int index) {

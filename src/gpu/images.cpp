@@ -198,7 +198,7 @@ std::uint32_t MemoryImages::bind(VmaAllocation allocation) {
 }
 
 // Only in the general layout may kernels read an image that shares its bytes with a buffer.
-void MemoryImages::make_readable() const {
+void MemoryImages::make_readable() {
   const vk::Device device = context_.device;
   std::vector<vk::ImageMemoryBarrier> changes;
   changes.reserve(images_.size());
@@ -210,7 +210,7 @@ void MemoryImages::make_readable() const {
                        .image = image,
                        .subresourceRange = kWholeImage});
   }
-  const Owned<vk::CommandPool> pool{
+  Owned<vk::CommandPool> pool{
       device, must(device.createCommandPool({.queueFamilyIndex = context_.queue_family}),
                    "create a command pool")};
   const vk::CommandBuffer commands =
@@ -226,8 +226,9 @@ void MemoryImages::make_readable() const {
   context_.must_run(
       context_.queue.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &commands}),
       "prepare images");
-  context_.wait_until_idle();
-  context_.check_not_lost();
+  unfinished_ = std::move(pool);
+  context_.must_run(context_.queue.waitIdle(), "prepare images");
+  unfinished_ = {};
 }
 
 }  // namespace pumice::gpu

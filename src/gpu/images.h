@@ -50,13 +50,16 @@ class MemoryImages {
   vk::MemoryRequirements create(vk::Buffer buffer, std::uint64_t bytes);
   // Returns Memory::first_image.
   std::uint32_t bind(VmaAllocation allocation);
+  // After a failure: whether the queue may still use them.
+  bool are_queued() const { return static_cast<bool>(*unfinished_); }
 
  private:
-  void make_readable() const;
+  void make_readable();
 
   Context& context_;
   std::vector<vk::Image> images_;
   std::vector<vk::ImageView> views_;
+  Owned<vk::CommandPool> unfinished_;  // of the commands that make them readable
   std::uint32_t first_slot_ = 0;
   std::size_t slots_ = 0;
 };

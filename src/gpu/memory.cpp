@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "gpu/context.h"
 #include "gpu/images.h"
+#include "gpu/submitter.h"
 
 namespace pumice::gpu {
 namespace {
@@ -34,7 +35,10 @@ class VulkanMemory final : public Memory {
     const bool is_bound = sparse       ? memory->bind_pieces(placement)
                           : has_images ? memory->bind_with_images(placement)
                                        : memory->bind_whole(placement);
-    if (!is_bound) return nullptr;
+    if (!is_bound) {
+      if (memory->is_queued_) context.submitter->keep(std::move(memory));
+      return nullptr;
+    }
     memory->address = context.device.getBufferAddress({.buffer = memory->buffer_});
     return memory;
   }
@@ -94,6 +98,7 @@ class VulkanMemory final : public Memory {
     return had_room(vk::Result{vmaBindBufferMemory(context_.allocator, piece, buffer_)});
   } catch (const Error& error) {
     if (error.fault() != Fault::OutOfMemory) throw;
+    is_queued_ = images_->are_queued();
     return false;
   }
 
@@ -117,11 +122,11 @@ class VulkanMemory final : public Memory {
                                               binds.data()};
     const std::scoped_lock lock(context_.queue_mutex);
     const vk::BindSparseInfo info{.bufferBindCount = 1, .pBufferBinds = &bind};
-    const vk::Result result = context_.queue.bindSparse(info, nullptr);
+    vk::Result result = context_.queue.bindSparse(info, nullptr);
+    is_queued_ = result == vk::Result::eSuccess;
+    if (is_queued_) result = context_.queue.waitIdle();
     if (is_out_of_memory(result)) return false;
     context_.must_run(result, "bind memory");
-    context_.wait_until_idle();
-    context_.check_not_lost();
     return true;
   }
 
@@ -129,6 +134,7 @@ class VulkanMemory final : public Memory {
   vk::Buffer buffer_;
   std::vector<VmaAllocation> pieces_;
   std::optional<MemoryImages> images_;
+  bool is_queued_ = false;  // if binding failed: whether the queue may still use it
 };
 
 }  // namespace

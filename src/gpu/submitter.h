@@ -26,7 +26,7 @@ class Queue;
 
 class Submitter {
  public:
-  Submitter(Context& context, Queue& queue);
+  Submitter(const Context& context, Queue& queue);
   ~Submitter() { stop(); }
 
   // Each returns the batch that holds the command.
@@ -92,7 +92,7 @@ class Submitter {
   void feed(Ticket ticket);
   void run_worker();
 
-  Context& context_;
+  const Context& context_;
   Queue& queue_;
 
   std::mutex submitting_;  // taken before `mutex_`
