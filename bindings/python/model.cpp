@@ -13,6 +13,7 @@
 #include "formats/pt2.h"
 #include "formats/pt2_graph.h"
 #include "gpu/interrupt.h"
+#include "without_gil.h"
 
 namespace pumice::python {
 namespace {
@@ -81,7 +82,7 @@ nb::list run(const Model& model, const std::vector<std::pair<Array, bool>>& inpu
   }
   std::vector<formats::HostArray> outputs;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     outputs = model.run(tensors);
   }
   nb::list results;
@@ -151,7 +152,7 @@ void bind_model(nb::module_& module) {
           [](Model* self, const std::filesystem::path& path, int device) {
             new (self) Model(Model::load(path, gpu::Device::get(device)));
           },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<WithoutGil>())
       .def_prop_ro("methods", &Model::methods)
       .def("method", &Model::method)
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)

@@ -62,6 +62,8 @@ NB_MODULE(_runtime, module) {
       .def_ro("software", &DeviceInfo::software)
       .def_ro("memory_bytes", &DeviceInfo::memory_bytes);
 
+  // Daemon threads rightly hold models past the end.
+  nb::set_leak_warnings(false);
   pumice::watch_for_signals();
   pumice::python::bind_model(module);
   module.def("device_count", [] { return pumice::gpu::devices().size(); });
