@@ -6,5 +6,10 @@ target_link_libraries(pumice_tests PRIVATE pumice GTest::gmock GTest::gtest_main
 compile_quickly(pumice_tests <gmock/gmock.h>)
 
 find_package(VulkanHeaders CONFIG REQUIRED)
-add_library(faulty_driver MODULE layer/faulty_driver.cpp)
-target_link_libraries(faulty_driver PRIVATE Vulkan::Headers)
+add_library(layer_chain OBJECT layer/chain.cpp)
+set_target_properties(layer_chain PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(layer_chain PUBLIC Vulkan::Headers)
+foreach(layer failing_driver faulty_driver)
+  add_library(${layer} MODULE layer/${layer}.cpp)
+  target_link_libraries(${layer} PRIVATE layer_chain)
+endforeach()

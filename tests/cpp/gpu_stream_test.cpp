@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <numeric>
@@ -334,6 +335,32 @@ TEST(Device, ExitsCleanlyWithWorkInFlight) {
     std::exit(0);
   };
   EXPECT_EXIT(exit_while_busy(), testing::ExitedWithCode(0), "");
+}
+
+TEST(Device, ExitsCleanlyWhileOtherThreadsCompileAndWait) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  static std::atomic<int> rounds = 0;
+  const auto repeat = [](void (*work)()) {
+    std::thread([work] {
+      try {
+        for (;;) work();
+      } catch (const Error& error) {
+        if (error.fault() != Fault::Device) throw;
+      }
+    }).detach();
+  };
+  const auto exit_among_threads = [&] {
+    repeat([] { expect_chain_runs_in_order(20, 1 << 26); });
+    repeat([] {
+      const std::string body = fmt::format("{} // {}", kStep, ++rounds);
+      const BufferPtr buffer = device().allocate(4);
+      const Words words = words_of({buffer->address, buffer->address, 0});
+      stream().launch({&pipeline(body), {1, 1, 1}, words});
+    });
+    while (rounds < 5) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_among_threads(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

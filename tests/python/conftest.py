@@ -16,6 +16,7 @@ TESTED_ONCE = {
     *("c_api", "cli", "compile", "database", "distributed", "ecosystem", "export", "generator"),
     *("load", "load_files", "load_models", "models", "pte", "readme", "training", "tuning"),
     *("errors", "selftest", "drivers", "images"),
+    *("faults", "processes", "watchdog"),
 }
 
 

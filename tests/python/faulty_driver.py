@@ -3,17 +3,9 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
-BUILD = Path(__file__).parents[2] / "build"
-LAYER = {
-    "name": "VK_LAYER_PUMICE_faulty_driver",
-    "type": "GLOBAL",
-    "library_path": str(BUILD / "tests/cpp/libfaulty_driver.so"),
-    "api_version": "1.3.0",
-    "implementation_version": "1",
-    "description": "For Pumice's tests",
-}
+from layers import BUILD, offer_layer
+
 # The SPIR-V capability by which the layer knows a shader that takes a path.
 CAPABILITIES = {"any": 1, "subgroups": 61, "images": 5302, "cooperative_matrices": 6022}
 # VkDriverId.
@@ -24,13 +16,8 @@ class Driver:
     """With a cache of its own, so that no verdict outlives the test."""
 
     def __init__(self, folder):
-        (folder / "layer.json").write_text(
-            json.dumps({"file_format_version": "1.2.0", "layer": LAYER})
-        )
         self.cache = folder / "cache"
-        self.variables = {
-            "VK_ADD_LAYER_PATH": str(folder),
-            "VK_INSTANCE_LAYERS": LAYER["name"],
+        self.variables = offer_layer("faulty_driver", folder) | {
             "PUMICE_CACHE_DIR": str(self.cache),
             "PUMICE_VALIDATE": "0",
         }

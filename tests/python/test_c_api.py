@@ -15,11 +15,26 @@ from torch.testing import assert_close
 import models
 import pumice
 from archives import save
+from c_api import (
+    BAD_ARGUMENT,
+    BAD_FILE,
+    BAD_INDEX,
+    DEVICE_ERROR,
+    FLOAT32,
+    INT64,
+    OK,
+    OUT_OF_MEMORY,
+    UNSUPPORTED,
+    Sizes,
+    Tensor,
+    call,
+    ints,
+    open_library,
+    run,
+)
 from recordings import Recording
 
 ROOT = Path(__file__).resolve().parents[2]
-OK, BAD_ARGUMENT, BAD_FILE, BAD_INDEX, UNSUPPORTED, OUT_OF_MEMORY, DEVICE_ERROR = range(7)
-INT64, FLOAT32 = 5, 8
 
 
 @pytest.mark.skipif(
@@ -60,50 +75,9 @@ def test_the_examples_build_against_the_installed_package(tmp_path):
     assert [*map(int, run(build / "generate", path, "4", "5", "60", "17").split())] == expected
 
 
-Sizes = ctypes.POINTER(ctypes.c_int64)
-
-
-class Tensor(ctypes.Structure):
-    _fields_ = (
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_size_t),
-        ("sizes", Sizes),
-        ("data", ctypes.c_void_p),
-        ("strides", Sizes),
-        ("writable", ctypes.c_bool),
-    )
-
-
-class Port(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("dtype", ctypes.c_int),
-        ("rank", ctypes.c_size_t),
-        ("sizes", Sizes),
-        ("example_sizes", Sizes),
-    )
-
-
-def ints(*values):
-    return (ctypes.c_int64 * len(values))(*values)
-
-
 @pytest.fixture(scope="module")
 def api():
-    library = ctypes.CDLL(ROOT / "build/src/libpumice.so")
-    library.pumice_last_error.restype = ctypes.c_char_p
-    library.pumice_model_inputs.restype = ctypes.POINTER(Port)
-    library.pumice_model_outputs.restype = ctypes.POINTER(Port)
-    library.pumice_results_tensors.restype = ctypes.POINTER(Tensor)
-    return library
-
-
-def call(function, *arguments):
-    """The status, and the handle that comes through the last parameter."""
-    handle = ctypes.c_void_p(1)
-    status = function(*arguments, ctypes.byref(handle))
-    assert (handle.value is not None) == (status == OK)
-    return status, handle
+    return open_library()
 
 
 @pytest.fixture(scope="module")
@@ -118,11 +92,6 @@ def model(api, table, tmp_path_factory):
     _, handle = call(api.pumice_model_load, bytes(path), 0)
     yield handle
     api.pumice_model_free(handle)
-
-
-def run(api, model, *tensors):
-    array = (Tensor * len(tensors))(*tensors)
-    return call(api.pumice_model_run, model, array, ctypes.c_size_t(len(tensors)))
 
 
 def test_ports(api, model):

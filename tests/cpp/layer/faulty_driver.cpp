@@ -4,7 +4,6 @@
 // crash, hang, slow, or cut, which ends its loops at once. FAULTY_DRIVER_ID and FAULTY_VERSION
 // replace the driver's own.
 #include <unistd.h>
-#include <vulkan/vk_layer.h>
 
 #include <cstdlib>
 #include <iterator>
@@ -17,6 +16,9 @@
 #include <string_view>
 #include <vector>
 
+#include "chain.h"
+
+namespace layer {
 namespace {
 
 constexpr std::uint32_t kOpCapability = 17;
@@ -31,79 +33,22 @@ std::string setting(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// There is one instance and one device.
-VkInstance instance;
-VkDevice device;
-PFN_vkGetInstanceProcAddr next_of_instance;
-PFN_vkGetDeviceProcAddr next_of_device;
-PFN_vkGetPhysicalDeviceProperties2 next_get_properties;
-
 std::mutex mutex;
 std::map<const void*, bool> is_slow;  // of shader modules, pipelines and command buffers
-
-#define NEXT(name) reinterpret_cast<PFN_##name>(next_of_device(device, #name))
 
 void inherit_slowness(const void* heir, const void* from) {
   const std::scoped_lock lock(mutex);
   is_slow[heir] = is_slow[from];
 }
 
-// The struct of a chain that `matches` accepts, or null.
-template <class Struct>
-Struct* find_in_chain(const void* chain, const auto& matches) {
-  auto* link = static_cast<Struct*>(const_cast<void*>(chain));
-  while (link != nullptr && !matches(*link)) {
-    link = static_cast<Struct*>(const_cast<void*>(static_cast<const void*>(link->pNext)));
-  }
-  return link;
-}
-
-// Takes this layer's link off the loader's list.
-template <class Info>
-auto* take_link(const void* chain, VkStructureType type) {
-  Info* const info = find_in_chain<Info>(chain, [&](const Info& one) {
-    return one.sType == type && one.function == VK_LAYER_LINK_INFO;
-  });
-  auto* const link = info->u.pLayerInfo;
-  info->u.pLayerInfo = link->pNext;
-  return link;
-}
-
-VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* allocator,
-                         VkInstance* created) {
-  next_of_instance = take_link<VkLayerInstanceCreateInfo>(
-                         info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO)
-                         ->pfnNextGetInstanceProcAddr;
-  const auto next = next_of_instance(nullptr, "vkCreateInstance");
-  const VkResult result = reinterpret_cast<PFN_vkCreateInstance>(next)(info, allocator, created);
-  if (result != VK_SUCCESS) return result;
-  instance = *created;
-  next_get_properties = reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(
-      next_of_instance(instance, "vkGetPhysicalDeviceProperties2"));
-  return result;
-}
-
-VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
-                       const VkAllocationCallbacks* allocator, VkDevice* created) {
-  const auto* const link =
-      take_link<VkLayerDeviceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO);
-  next_of_device = link->pfnNextGetDeviceProcAddr;
-  const auto next = link->pfnNextGetInstanceProcAddr(instance, "vkCreateDevice");
-  const VkResult result =
-      reinterpret_cast<PFN_vkCreateDevice>(next)(physical, info, allocator, created);
-  device = *created;
-  return result;
-}
-
 void get_properties(VkPhysicalDevice physical, VkPhysicalDeviceProperties2* properties) {
-  next_get_properties(physical, properties);
+  NEXT_OF_INSTANCE(vkGetPhysicalDeviceProperties2)(physical, properties);
   if (const std::string version = setting("FAULTY_VERSION"); !version.empty()) {
     properties->properties.driverVersion = std::stoul(version);
   }
   const std::string id = setting("FAULTY_DRIVER_ID");
   auto* const driver = find_in_chain<VkPhysicalDeviceDriverProperties>(
-      properties->pNext,
-      [](auto& one) { return one.sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES; });
+      properties->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
   if (driver != nullptr && !id.empty()) driver->driverID = static_cast<VkDriverId>(std::stoi(id));
 }
 
@@ -129,7 +74,7 @@ bool spoil(std::span<std::uint32_t> spirv) {
   return fault == "slow" || (fault.empty() && setting("FAULT") == "others_slow");
 }
 
-VkResult create_module(VkDevice, const VkShaderModuleCreateInfo* info,
+VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo* info,
                        const VkAllocationCallbacks* allocator, VkShaderModule* created) {
   std::vector<std::uint32_t> spirv(info->pCode, info->pCode + info->codeSize / 4);
   const bool slow = spoil(spirv);
@@ -141,7 +86,7 @@ VkResult create_module(VkDevice, const VkShaderModuleCreateInfo* info,
   return result;
 }
 
-VkResult create_pipelines(VkDevice, VkPipelineCache cache, std::uint32_t count,
+VkResult create_pipelines(VkDevice device, VkPipelineCache cache, std::uint32_t count,
                           const VkComputePipelineCreateInfo* infos,
                           const VkAllocationCallbacks* allocator, VkPipeline* created) {
   const VkResult result =
@@ -161,24 +106,9 @@ void dispatch(VkCommandBuffer commands, std::uint32_t x, std::uint32_t y, std::u
   for (int i = 0; i < count; ++i) NEXT(vkCmdDispatch)(commands, x, y, z);
 }
 
-PFN_vkVoidFunction own_function(std::string_view name);
-
-PFN_vkVoidFunction function_of_instance(VkInstance handle, const char* name) {
-  const PFN_vkVoidFunction own = own_function(name);
-  return own != nullptr ? own : next_of_instance(handle, name);
-}
-
-PFN_vkVoidFunction function_of_device(VkDevice handle, const char* name) {
-  const PFN_vkVoidFunction own = own_function(name);
-  return own != nullptr ? own : next_of_device(handle, name);
-}
+}  // namespace
 
 PFN_vkVoidFunction own_function(std::string_view name) {
-  const auto any = [](auto* function) { return reinterpret_cast<PFN_vkVoidFunction>(function); };
-  if (name == "vkGetInstanceProcAddr") return any(function_of_instance);
-  if (name == "vkGetDeviceProcAddr") return any(function_of_device);
-  if (name == "vkCreateInstance") return any(create_instance);
-  if (name == "vkCreateDevice") return any(create_device);
   if (name == "vkGetPhysicalDeviceProperties2") return any(get_properties);
   if (name == "vkCreateShaderModule") return any(create_module);
   if (name == "vkCreateComputePipelines") return any(create_pipelines);
@@ -186,10 +116,4 @@ PFN_vkVoidFunction own_function(std::string_view name) {
   return name == "vkCmdDispatch" ? any(dispatch) : nullptr;
 }
 
-}  // namespace
-
-extern "C" VkResult vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface* interface) {
-  interface->pfnGetInstanceProcAddr = function_of_instance;
-  interface->pfnGetDeviceProcAddr = function_of_device;
-  return VK_SUCCESS;
-}
+}  // namespace layer
