@@ -42,7 +42,7 @@ def main() -> None:
         start = time.perf_counter()
         reply = generator.generate(
             **prompt,
-            past_key_values=generator.cache,
+            cache=generator.cache,
             max_new_tokens=min(options.max_new_tokens, generator.max_context - length),
             do_sample=True,
             temperature=0.6,

@@ -56,7 +56,7 @@ class Generator:
         *,
         input_ids: torch.Tensor | None = None,
         attention_mask: torch.Tensor | None = None,
-        past_key_values: Cache | None = None,
+        cache: Cache | None = None,
         stopping_criteria: Any = None,
         streamer: Any = None,
         tokenizer: Any = None,
@@ -64,12 +64,13 @@ class Generator:
     ) -> Any:
         """As `model.generate`. An option that is not supported raises NotImplementedError.
 
-        With `past_key_values=self.cache`, the start of the prompt that the cache already holds is
+        With `cache=self.cache`, the start of the prompt that the cache already holds is
         not computed again. The result is on the device of the prompt, which may be the CPU.
         """
+        cache = kwargs.pop("past_key_values", cache)  # Transformers' other name for it
         options = Options(self.model, generation_config, kwargs)
-        if past_key_values not in (None, self.cache):
-            raise TypeError("past_key_values must be this generator's `cache`")
+        if cache not in (None, self.cache):
+            raise TypeError("cache, or past_key_values, must be this generator's `cache`")
         if inputs is not None and input_ids is not None:
             raise ValueError("the prompt was given both as `inputs` and as `input_ids`")
         given = input_ids if inputs is None else inputs
@@ -82,13 +83,13 @@ class Generator:
             session = self._session_for(prompt)
             session.configure(options.sampling, options.earliest_steps(prompt.shape[1]))
             seed = _draw_seed(self.model.device) if options["do_sample"] else 0
-            steps = session.generate(prompt, padding, count, seed, past_key_values is not None)
+            steps = session.generate(prompt, padding, count, seed, cache is not None)
             sequences, logits = _collect(steps, prompt, options, stopping, streamer)
         sequences = sequences.to(device)
         if not options["return_dict_in_generate"]:
             return sequences
         kept = tuple(x.to(device, torch.float32) for x in logits) or None
-        return GenerateDecoderOnlyOutput(sequences, logits=kept, past_key_values=self.cache)
+        return GenerateDecoderOnlyOutput(sequences, None, kept, None, None, self.cache)
 
     def export(self, path: str | os.PathLike[str], **kwargs: Any) -> None:
         """Writes a `.pt2` that takes `tokens`, `position` and `seed`, and gives the next token.

@@ -128,10 +128,10 @@ def test_a_chat_goes_on_from_its_cache():
     longer = torch.cat([first.sequences, prompt(5)], 1)
 
     def steps(cache):
-        generate = functools.partial(generator.generate, max_new_tokens=1, past_key_values=cache)
+        generate = functools.partial(generator.generate, max_new_tokens=1, cache=cache)
         return counted("dispatches", lambda: generate(longer))
 
-    assert steps(first.past_key_values) < 0.6 * steps(None)
+    assert steps(first[-1]) < 0.6 * steps(None)
     assert_generates_alike(models, longer, generator.cache)
     longer[0, 20] += 1
     assert_generates_alike(models, longer, generator.cache)
@@ -217,7 +217,11 @@ def test_refuses_attention_that_it_would_get_wrong():
     sinks = hf.GptOssConfig(**TEXT, head_dim=32, num_local_experts=2, num_experts_per_tok=1)
     recurrent = hf.MambaConfig(vocab_size=211, hidden_size=16, num_hidden_layers=1)
     own = hf.BloomConfig(vocab_size=211, hidden_size=16, n_layer=1, n_head=2)
-    for config, message in ((sinks, "s_aux"), (recurrent, "Interface"), (own, "BloomForCausalLM")):
+    for config, message in (
+        (sinks, "s_aux"),
+        (recurrent, "Interface|Mamba"),
+        (own, "BloomForCausalLM"),
+    ):
         with pytest.raises(NotImplementedError, match=message):
             pumice.Generator(hf.AutoModelForCausalLM.from_config(config)).export("unused.pt2")
 
