@@ -11,6 +11,7 @@ from pumice._compile_program import translate
 
 IMAGE_BYTES = 1 << 20
 DTYPES = [torch.float16, torch.float32]
+HALF_IN_CI = [torch.float16, pytest.param(torch.float32, marks=pytest.mark.slow)]
 
 
 class Program:
@@ -52,7 +53,7 @@ def test_every_packing(dim, sizes, dtype):
     assert program.images("weight") == [order]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", HALF_IN_CI, ids=str)
 @pytest.mark.parametrize("dim", range(3))
 def test_every_packing_of_an_activation(dim, dtype):
     def function(x):
@@ -95,7 +96,7 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", HALF_IN_CI, ids=str)
 @pytest.mark.parametrize("layer", LAYERS)
 def test_layers(layer, dtype):
     function, *shapes = LAYERS[layer]

@@ -65,6 +65,7 @@ CASES = {
     "attention": lambda n: (by_head(F.scaled_dot_product_attention), (19, n), (21, n), (21, n)),
     "token": lambda n: (by_head(F.scaled_dot_product_attention), (1, n), (21, n), (21, n)),
 }
+SLOW = {"attention", "token", "sort", "compact"}
 
 
 def check_fenced(name, length, dtype):
@@ -78,7 +79,9 @@ def check_fenced(name, length, dtype):
         torch.testing.assert_close(actual, expected, rtol=room, atol=room, check_dtype=False)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
+)
 def test_whole_vectors_that_fill_no_tile(name):
     check_fenced(name, 36, torch.float32)
 

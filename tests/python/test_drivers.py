@@ -30,7 +30,11 @@ def test_other_gpus_read_images_only_on_request(driver):
 
 
 @pytest.mark.parametrize(
-    ("fault", "winner"), [("slow", "matmul/registers"), ("others_slow", "matmul/cooperative")]
+    ("fault", "winner"),
+    [
+        ("slow", "matmul/registers"),
+        pytest.param("others_slow", "matmul/cooperative", marks=pytest.mark.slow),
+    ],
 )
 def test_matrices_are_used_only_if_they_are_quicker(driver, tmp_path, fault, winner):
     if "cooperative_matrices" not in driver.features():

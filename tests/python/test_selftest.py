@@ -1,6 +1,5 @@
 """`pumice selftest`, on this GPU as it is and with faults in its driver."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -37,8 +36,7 @@ def test_a_sound_driver_passes_with_every_family_and_gets_its_paths_back(driver)
         features & {"subgroups"}
     )
 
-    layers = {name: os.environ.get(name, "") for name in ("PUMICE_VALIDATE", "VK_ADD_LAYER_PATH")}
-    report = driver.ask("selftest", VK_INSTANCE_LAYERS="", **layers)
+    report = driver.ask("selftest")
     assert set(statuses(report).values()) <= {"passed", "skipped"}
     assert report["turned_off"] == []
     assert driver.features() == features
@@ -61,6 +59,7 @@ def test_a_wrong_result_turns_off_its_path_and_no_other(driver):
     assert driver.features() == features
 
 
+@pytest.mark.slow
 def test_two_paths_that_crash_one_check_are_both_found(driver):
     needs(driver, "subgroups")
     driver.spoil("crash", "subgroups", "images")
