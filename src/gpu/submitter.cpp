@@ -215,6 +215,7 @@ void Submitter::catch_up(Ticket ticket) {
 }
 
 void Submitter::wait(Ticket ticket) {
+  context_.check_not_lost();  // even finished results are then not to be trusted
   submit(ticket);
   queue_.wait(ticket);
   const std::scoped_lock lock(mutex_);
