@@ -1,7 +1,5 @@
 #include "diagnosis.h"
 
-#include <ranges>
-
 namespace pumice::cli {
 namespace {
 

@@ -3,7 +3,8 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <array>
+#include <ranges>
 
 #include "../commands.h"
 #include "../device.h"
