@@ -119,6 +119,12 @@ def _cached():
     return Case(module, [inputs(start) for start in (0, 2, 4, 1)])
 
 
+def _attending():
+    """With a batch of 1, the export writes the reshapes around each product as squeezes."""
+    attend = Function(lambda _, *x: nn.functional.scaled_dot_product_attention(*x))
+    return Case(attend, [tuple(torch.randn(1, 2, 4, 8) for _ in range(3))])
+
+
 def _branching():
     def step(_, x):
         return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
@@ -143,6 +149,7 @@ def cases():
     yield "linear-int8-int4", quantized_cases.weights_only
     yield "bert", partial(model_cases.bert, width=16, layers=1)
     yield "llama", partial(model_cases.llama, layers=1)
+    yield "attention", _attending
     yield "cache", _cached
     yield "strided", _strided
     yield "state", partial(_accumulating, vulkan(alias_buffer_mutations=True))

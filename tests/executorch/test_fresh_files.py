@@ -37,6 +37,11 @@ def test_a_file_matches_pytorch(pte):
 
 
 @pytest.mark.parametrize("pte", FILES, ids=name_of)
+def test_a_file_has_a_delegate_unless_it_is_all_kernels(pte):
+    assert (b"VK00" in pte.read_bytes()) != ("kernels" in name_of(pte))
+
+
+@pytest.mark.parametrize("pte", FILES, ids=name_of)
 def test_a_file_is_of_the_pinned_version(pte):
     pin = f"executorch=={Recording.load(pte).versions['executorch']}"
     assert pin in (ROOT / "tools/executorch-packages.txt").read_text().split()

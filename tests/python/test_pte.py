@@ -57,6 +57,10 @@ def test_delegates_and_kernel_calls_are_one_program_with_fused_attention():
     assert pumice.stats()["submits"] == before + 1
 
 
+def test_attention_is_found_with_a_batch_of_one():
+    assert pumice.load(fixture("attention")).ops["scaled_dot_product_attention"] == 1
+
+
 def test_a_new_position_needs_no_new_plan():
     model = pumice.load(fixture("llama"))
     token = np.ones((1, 1), np.int64)
