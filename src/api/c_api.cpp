@@ -72,8 +72,8 @@ bool is_dtype(int number) { return PUMICE_BOOL <= number && number <= PUMICE_FLO
 formats::HostTensor to_host_tensor(const pumice_tensor& tensor, const std::string& name) {
   const auto& [dtype, rank, sizes, data, strides, writable] = tensor;
   check(is_dtype(dtype), Fault::Type, "input '{}': {} is no dtype", name, static_cast<int>(dtype));
-  check(rank <= formats::kMostDims, Fault::Value, "input '{}': it has {} dims, and the limit is {}",
-        name, rank, formats::kMostDims);
+  check(rank <= pumice::kMostDims, Fault::Value, "input '{}': it has {} dims, and the limit is {}",
+        name, rank, pumice::kMostDims);
   check(sizes != nullptr || rank == 0, Fault::Value, "input '{}': its sizes are null", name);
   return {static_cast<DType>(dtype), Shape(sizes, sizes + rank),
           strides != nullptr ? Strides(strides, strides + rank) : Strides(), data, writable};

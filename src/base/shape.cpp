@@ -8,7 +8,12 @@
 namespace pumice {
 
 std::int64_t numel(const Shape& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
+  std::int64_t count = 1;
+  for (const std::int64_t size : sizes) {
+    check(!__builtin_mul_overflow(count, size, &count), "sizes {} overflow the number of elements",
+          sizes);
+  }
+  return count;
 }
 
 std::int64_t wrap_dim(std::int64_t dim, std::int64_t rank) {

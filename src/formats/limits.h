@@ -3,10 +3,12 @@
 
 #include <cstdint>
 
+#include "base/limits.h"
+
 namespace pumice::formats {
 
-inline constexpr std::int64_t kMostDims = 64;
-inline constexpr std::int64_t kMostElements = std::int64_t{1} << 44;  // of one tensor
+inline constexpr std::size_t kMostPorts = 1 << 16;   // inputs of one method, or its outputs
+inline constexpr std::size_t kMostNameBytes = 1024;  // of one of them, with its containers' keys
 // Of graphs in graphs, of containers in arguments and results, and of brackets in a formula.
 inline constexpr int kMostNesting = 32;
 inline constexpr std::uint64_t kMostFormulaBytes = 4096;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "formats/pt2.h"
 #include "formats/pte.h"
+#include "runtime/describe.h"
 
 namespace pumice::formats {
 namespace {
@@ -27,15 +28,6 @@ gpu::BufferPtr upload_storage(gpu::Device& device, const Storage& storage) {
     upload(done, Bytes(zeros).first(std::min(zeros.size(), storage.size - done)));
   }
   return buffer;
-}
-
-runtime::Tensor tensor_in(gpu::Buffer* buffer, DType dtype, const Layout& layout) {
-  if (layout.numel() == 0) return {dtype, layout.sizes, layout.strides, {}};
-  const std::uint64_t element = size_of(dtype);
-  return {dtype,
-          layout.sizes,
-          layout.strides,
-          {buffer, layout.offset * element, (layout.end() - layout.offset) * element}};
 }
 
 Layout layout_of(const HostTensor& tensor) {
@@ -127,7 +119,7 @@ Model::Model(gpu::Device& device, ModelFile file) : device_(&device) {
       // State marks a language model, whose weights are too large to hold twice.
       const std::size_t input = method.interface.inputs.size() + method.weights.size();
       if (method.executable->writes(static_cast<int>(input))) method.executable->stop_packing();
-      method.weights.emplace_back(tensor_in(storage.get(), dtype, layout));
+      method.weights.emplace_back(runtime::tensor_in({storage.get()}, dtype, layout));
     }
   }
   const auto forward = std::ranges::find(loaded->methods, "forward", &LoadedMethod::name);
@@ -176,7 +168,7 @@ Model::Uploaded Model::upload(std::span<const HostTensor> inputs) const {
         buffer = device_->allocate(count * size_of(input.dtype));
       }
       const auto tensor =
-          tensor_in(buffer.get(), input.dtype, Layout::dense(input.sizes, port.order));
+          runtime::tensor_in({buffer.get()}, input.dtype, Layout::dense(input.sizes, port.order));
       if (buffer) upload_tensor(device_->stream(), tensor, input);
       uploaded.inputs.emplace_back(tensor);
     }

@@ -80,6 +80,8 @@ class Payloads {
                    meta["storage_offset"]["as_int"].integer()},
                   folder_ + std::string((*entry)["path_name"].string())};
     check_within(weight, archive_.size(weight.storage));
+    // Nothing has bounded the strides of an empty one by its sizes.
+    if (weight.layout.numel() == 0) weight.layout = Layout::contiguous(weight.layout.sizes);
     return weight;
   }
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "formats/limits.h"
 #include "formats/pt2_schema.h"
+#include "formats/terms.h"
 #include "ops/argument.h"
 
 namespace pumice::formats::pt2 {
@@ -83,7 +84,7 @@ void name_values(const std::vector<Json>& names, const std::vector<Term>& terms,
   check(names.size() == terms.size(), Fault::Value, "a nested graph has {} values for {} names",
         terms.size(), names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (const auto name = read_name(names[i])) scope[*name] = terms[i];
+    if (const auto name = read_name(names[i])) scope[*name] = nameable(terms[i]);
   }
 }
 

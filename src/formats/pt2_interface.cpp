@@ -83,7 +83,7 @@ struct Leaves {
   const std::vector<Json>& values;
   std::vector<Port>& ports;
   std::size_t next = 0;
-  std::map<std::string, Place> places{};  // by source
+  std::map<std::string, Place, std::less<>> places{};  // by source
 
   void fill(Tree& leaf, const Path& path) {
     check(next < values.size(), Fault::Value, "the graph lacks a value for '{}'", path.name);
@@ -120,11 +120,25 @@ struct Leaves {
   }
 };
 
+// The places that a text names. Each source starts with "L[" and ends with "]".
+std::map<std::string_view, Place> places_in(std::string_view text, const Leaves& inputs) {
+  std::map<std::string_view, Place> found;
+  for (std::size_t at = text.find("L["); at < text.size(); at = text.find("L[", at + 1)) {
+    const std::string_view rest = text.substr(at);
+    for (std::size_t end = rest.find(']'); end < rest.size(); end = rest.find(']', end + 1)) {
+      const std::string_view start = rest.substr(0, end + 1);
+      const auto next = inputs.places.lower_bound(start);
+      if (next == inputs.places.end() || !next->first.starts_with(start)) break;
+      if (next->first == start) found.emplace(start, next->second);
+    }
+  }
+  return found;
+}
+
 // Stands in for a condition that we cannot read: the sizes that it names must be as they were
 // traced.
 void pin_sizes(std::string_view guard, const Leaves& inputs, std::vector<Condition>& conditions) {
-  for (const auto& [source, place] : inputs.places) {
-    if (guard.find(source) == std::string_view::npos) continue;
+  for (const auto& [source, place] : places_in(guard, inputs)) {
     const Port& port = inputs.ports[place.input];
     const SizeRule& rule = place.dim ? port.sizes[*place.dim] : *port.number;
     const std::optional<Formula> pin =

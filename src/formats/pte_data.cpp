@@ -106,6 +106,12 @@ Storage Data::in_segment(const flat::Table& offsets, std::uint32_t index,
 
 Storage Data::named(const std::string& key) {
   if (own_entries_.contains(key)) return storage_in(file_, own_entries_.at(key));
+  // Comparing two files' copies of a weight takes as long as reading them.
+  const auto known = found_.find(key);
+  return known != found_.end() ? known->second : found_[key] = find_beside(key);
+}
+
+Storage Data::find_beside(const std::string& key) {
   for (const bool has_same_name : {true, false}) {
     const Keyed* holder = nullptr;
     for (const Keyed& ptd : tier(has_same_name)) {

@@ -38,6 +38,7 @@ class Data {
   };
 
   Storage in_segment(const flat::Table& offsets, std::uint32_t index, std::uint64_t size) const;
+  Storage find_beside(const std::string& key);
   // Each tier is opened when a key is first sought in it.
   const std::vector<Keyed>& tier(bool has_same_name);
   Keyed open_ptd(const std::filesystem::path& path) const;
@@ -49,6 +50,7 @@ class Data {
   Bytes segments_;
   std::map<std::string_view, Bytes> own_entries_;
   std::map<bool, std::vector<Keyed>> tiers_;
+  std::map<std::string, Storage> found_;  // in those, by key
 };
 
 }  // namespace pumice::formats::pte

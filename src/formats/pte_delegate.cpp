@@ -1,10 +1,13 @@
 #include "formats/pte_delegate.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "formats/host_tensor.h"
 #include "formats/pte_calls.h"
+#include "formats/pytree.h"
+#include "formats/terms.h"
 
 namespace pumice::formats::pte {
 namespace {
@@ -72,6 +75,7 @@ Delegate::Delegate(Bytes blob, NamedData named_data, flat::Budget& budget)
       values_(graph_.tables(kValues)),
       inputs_(graph_.numbers<std::uint32_t>(kInputs)),
       outputs_(graph_.numbers<std::uint32_t>(kOutputs)) {
+  check_ports(std::max(inputs_.size(), outputs_.size()));
   if (const auto size = flat::number_at<std::uint64_t>(blob, kBytesSizeAt); size > 0) {
     constant_bytes_ =
         flat::part_of(blob, flat::number_at<std::uint32_t>(blob, kBytesStartAt), size);
@@ -160,7 +164,7 @@ void Delegate::add_op(Draft& draft, const std::string& op, std::vector<std::int3
   for (std::size_t i = 0; i < results.size(); ++i) {
     Term& known = known_[result_ids[i]];
     if (draft.is_weight(known)) written_.try_emplace(result_ids[i], known);
-    known = results[i];
+    known = nameable(results[i]);
   }
 }
 
@@ -171,7 +175,7 @@ Terms Delegate::call(Draft& draft, const Terms& inputs) && {
     const bool is_read = !type && draft.type_of(inputs[i]);
     known_[inputs_[i]] = type      ? draft.cast(inputs[i], type->dtype)
                          : is_read ? draft.add("item", {inputs[i]})
-                                   : inputs[i];
+                                   : nameable(inputs[i]);
   }
   for (const flat::Table& step : graph_.tables(kChain).all()) {
     const std::string op = delegate_op(step.string(kName));

@@ -81,6 +81,7 @@ class Reader {
   // ExecuTorch holds each input that is no tensor to its traced value.
   void read_inputs() {
     const Ids ids = plan_.numbers<std::int32_t>(kInputs);
+    check_ports(ids.size());
     const std::string_view text = plan_.table(kNesting).string(kInputNesting);
     Tree& arguments = interface_.arguments;
     arguments = is_pytree(text) ? read_arguments(text, {}) : flat_arguments(ids.size());
@@ -100,6 +101,7 @@ class Reader {
   // The buffers and inputs that a method writes come before its own outputs.
   void read_outputs() {
     const Ids ids = plan_.numbers<std::int32_t>(kOutputs);
+    check_ports(ids.size());
     const std::string_view text = plan_.table(kNesting).string(kOutputNesting);
     Tree& result = interface_.result;
     result = is_pytree(text) ? read_tree(text, "out_spec") : flat_result(ids.size());

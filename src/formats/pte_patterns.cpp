@@ -4,6 +4,9 @@
 #include <array>
 #include <limits>
 
+#include "formats/limits.h"
+#include "formats/terms.h"
+
 namespace pumice::formats::pte {
 namespace {
 
@@ -35,6 +38,13 @@ bool have_same_matrices(const Declared& a, const Declared& b) {
          std::equal(a->sizes.end() - 2, a->sizes.end(), b->sizes.end() - 2);
 }
 
+// Patterns copy the arguments of the instructions that they look through.
+bool is_short(const Term& term) {
+  const auto* list = std::get_if<Terms>(&term.held);
+  if (list == nullptr) return !std::holds_alternative<std::string>(term.held);
+  return std::ssize(*list) <= kMostDims && std::ranges::all_of(*list, is_short);
+}
+
 bool has_rank(const Declared& type, std::size_t rank) { return type && type->sizes.size() == rank; }
 
 }  // namespace
@@ -47,7 +57,8 @@ Patterns::Patterns(Draft& draft)
 std::optional<Term> Patterns::add(Instruction instruction, bool is_settled) {
   keep_position_on_device(instruction);
   Terms& arguments = instruction.positional;
-  if (!is_settled || instruction.results.size() != 1 || arguments.empty()) {
+  if (!is_settled || instruction.results.size() != 1 || arguments.empty() ||
+      !std::ranges::all_of(arguments, is_short)) {
     draft_.instructions.push_back(std::move(instruction));
     return std::nullopt;
   }
@@ -57,7 +68,7 @@ std::optional<Term> Patterns::add(Instruction instruction, bool is_settled) {
   }
   draft_.instructions.push_back(instruction);
   makers_[instruction.results[0].id] = instruction;
-  if (instruction.op == "clone") return arguments[0];
+  if (instruction.op == "clone") return nameable(arguments[0]);
   if (auto linear = as_linear(instruction)) return linear;
   if (auto attention = as_attention(instruction)) return attention;
   return as_lookup(instruction);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/host_tensor.h"
 #include "formats/pte_calls.h"
+#include "formats/terms.h"
 
 namespace pumice::formats::pte {
 namespace {
@@ -195,7 +196,7 @@ void Values::set(std::int64_t id, const Term& term) {
     if (const Term buffer = get(id); buffer != term) draft_.add("copy_", {buffer, term});
     return;
   }
-  known_[id] = term;
+  known_[id] = nameable(term);
   if (address) memory_[*address] = term;
 }
 

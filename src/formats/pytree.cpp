@@ -28,15 +28,18 @@ std::optional<std::vector<Tree::Literal>> read_keys(const Json& spec, std::size_
   return keys.size() == count ? std::optional(keys) : std::nullopt;
 }
 
-Tree read_branch(const Json& spec, int depth) {
+Tree read_branch(const Json& spec, int depth, std::size_t& leaves) {
   check(depth <= kMostNesting, Fault::Value, "containers nest past the limit of {}", kMostNesting);
   const auto type = spec.find("type");
-  if (!type) return {Kind::Port};
+  if (!type) {
+    check_ports(++leaves);
+    return {Kind::Port};
+  }
   const std::vector<Json> children = spec["children_spec"].items();
   const auto keys = read_keys(spec, children.size());
   Tree tree{keys ? Kind::Dict : type->string().ends_with("list") ? Kind::List : Kind::Tuple};
   for (std::size_t i = 0; i < children.size(); ++i) {
-    tree.children.push_back(read_branch(children[i], depth + 1));
+    tree.children.push_back(read_branch(children[i], depth + 1, leaves));
     if (keys) tree.children[i].key = (*keys)[i];
   }
   return tree;
@@ -48,17 +51,25 @@ Path child_path(const Path& path, const Tree::Literal& key, std::size_t index) {
   const std::string step =
       text != nullptr ? *text
                       : fmt::to_string(number != nullptr ? number->to_int() : std::int64_t(index));
+  check(path.name.size() + step.size() <= kMostNameBytes, Fault::Value,
+        "the name of an input or an output passes the limit of {} bytes", kMostNameBytes);
   return {path.name.empty() ? step : path.name + "." + step,
           text != nullptr ? path.source + "['" + step + "']" : path.source + "[" + step + "]"};
 }
 
 }  // namespace
 
+void check_ports(std::size_t count) {
+  check(count <= kMostPorts, Fault::Value, "its inputs or outputs pass the limit of {}",
+        kMostPorts);
+}
+
 Tree read_tree(std::string_view text, std::string_view name) {
   const JsonDocument document(text, name);
   const std::vector<Json> parts = document.root().items();
   check(parts.size() == 2, Fault::Value, "\"{}\" should hold a version and a tree", name);
-  return read_branch(parts[1], 0);
+  std::size_t leaves = 0;
+  return read_branch(parts[1], 0, leaves);
 }
 
 Tree read_arguments(std::string_view text, std::span<const std::string_view> names) {

@@ -30,4 +30,7 @@ Path result_path(const Tree& result);
 void for_each_leaf(Tree& tree, const Path& path,
                    const std::function<void(Tree& leaf, const Path& path)>& visit);
 
+// Throws if a method has too many inputs, or outputs.
+void check_ports(std::size_t count);
+
 }  // namespace pumice::formats

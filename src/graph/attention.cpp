@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "graph/bounds.h"
 #include "graph/builder.h"
 #include "kernels/attention/tiling.h"
 
@@ -96,8 +97,31 @@ Roles operands_of(const Attention& attention, const CachePlace& place) {
   return operands;
 }
 
+// As kernels::Attention lists them.
+void check_roles(const Roles& operands) {
+  const Value& query = *operands[QueryRole];
+  const auto expect = [&](Role role, const Shape& last) {
+    Shape sizes(query.sizes().begin(), query.sizes().end() - 3);
+    sizes.insert(sizes.end(), last.begin(), last.end());
+    if (operands[role]) check_agreement(operands[role]->sizes(), sizes);
+  };
+  const std::int64_t group = query.size(-3);
+  const std::int64_t queries = query.size(-2);
+  const std::int64_t keys = operands[KeyRole]->size(-2);
+  const std::int64_t value = operands[ValueRole]->size(-1);
+  expect(KeyRole, {keys, query.size(-1)});
+  expect(ValueRole, {keys, value});
+  expect(MaskRole, {group, queries, keys});
+  expect(NewKeyRole, {1, query.size(-1)});
+  expect(NewValueRole, {1, value});
+  expect(GradientRole, {group, queries, value});
+  for (const Role role : {PositionRole, PaddingRole}) expect(role, {});
+  for (const Role role : {LogsumexpRole, OverlapRole}) expect(role, {group, queries});
+}
+
 // The kernel rounds its own results, since one with two outputs takes no epilogue.
 Value apply(Pass pass, const Attention& attention, const Roles& operands, const Layout& layout) {
+  check_roles(operands);
   Values inputs;
   for (const std::optional<Value>& operand : operands) {
     if (operand) inputs.push_back(*operand);

@@ -1,5 +1,6 @@
 #include "graph/compact.h"
 
+#include "graph/bounds.h"
 #include "graph/builder.h"
 #include "kernels/compact/compact.h"
 
@@ -20,6 +21,7 @@ class CompactPrimitive : public Primitive {
 }  // namespace
 
 Value compact(const Value& x, const Value& mask, std::int64_t count) {
+  check_agreement({x.numel()}, {mask.numel()});
   if (mask.numel() == 0 || count == 0) return full(x.graph(), {count}, -1, x.dtype());
   return kernel(std::make_shared<CompactPrimitive>(), {mask, x}, x.dtype(),
                 Layout::contiguous({count}));

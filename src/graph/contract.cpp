@@ -1,5 +1,6 @@
 #include "graph/contract.h"
 
+#include "graph/bounds.h"
 #include "graph/builder.h"
 #include "graph/matmul.h"
 #include "kernels/matmul/product.h"
@@ -41,6 +42,10 @@ class Contraction final : public Primitive {
 }  // namespace
 
 Value contract(const Value& a, const Value& b, std::int64_t depth) {
+  const auto shared = [&](const Value& x) {
+    return pick(x.sizes(), other_dims(dims_between(1, x.rank() - depth), x.rank()));
+  };
+  check_agreement(shared(b), shared(a));
   Shape sizes(a.sizes().begin(), a.sizes().end() - depth);
   sizes.insert(sizes.end(), b.sizes().begin() + 1, b.sizes().end() - depth);
   const DType dtype = widened(a.dtype());

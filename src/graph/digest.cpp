@@ -1,5 +1,7 @@
 #include "graph/digest.h"
 
+#include "base/salt.h"
+
 namespace pumice::graph {
 namespace {
 
@@ -30,7 +32,7 @@ void add(Hasher& hasher, const Extra& extra) { hasher << extra.of->digest; }
 }  // namespace
 
 std::uint64_t digest(const Node& node) {
-  Hasher hasher;
+  Hasher hasher = salted_hasher();
   hasher << node.operation.index() << node.dtype << node.layout;
   std::visit([&](const auto& operation) { add(hasher, operation); }, node.operation);
   for (const Value& input : node.inputs) hasher << input.node->digest << input.layout;

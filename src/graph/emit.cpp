@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/salt.h"
 #include "graph/repeats.h"
 #include "graph/storage.h"
 #include "kernels/map/map.h"
@@ -176,7 +177,7 @@ class Emitter {
     for (const Site& site : step.inputs) inputs.push_back(build(site));
     if (step.extra) outputs.push_back(build(*step.extra));
 
-    Hasher kind;
+    Hasher kind = salted_hasher();
     if (step.primitive != nullptr) step.primitive->describe(kind);
     for (const kernels::Reduction reduction : step.reductions) kind << reduction;
     repeats_.add(kind, inputs, outputs, [&] {

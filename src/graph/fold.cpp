@@ -10,52 +10,61 @@ namespace {
 
 // A constant may be this large, even if it is larger than the weights that it comes from.
 constexpr std::int64_t kSmallBytes = 1 << 20;
+// Each constant has a plan of its own, so a long chain would be planned again for every link.
+constexpr std::size_t kMostFoldedNodes = 256;
 
 std::int64_t bytes_of(const Node& node) { return node.layout.numel() * size_of(node.dtype); }
 
-// For each node, the bytes of the weights that it reads, or kVaries if it reads anything else.
-constexpr std::int64_t kVaries = -1;
-
-std::vector<std::int64_t> weight_bytes(const Graph& graph) {
-  std::vector<std::int64_t> bytes(graph.nodes().size());
-  for (const Node& node : graph.nodes()) {
-    std::int64_t& total = bytes[node.id];
-    if (const auto* input = node.as<Input>()) {
-      total = input->is_steady && !graph.is_written(node) ? bytes_of(node) : kVaries;
-    }
-    const auto* kernel = node.as<Kernel>();
-    if (node.as<Parameter>() || node.as<Write>() || node.as<Extra>() || (kernel && kernel->extra)) {
-      total = kVaries;
-    }
-    for (const Value& input : node.inputs) {
-      const std::int64_t more = bytes[input.node->id];
-      // A weight counts once for each path to it, and paths can multiply.
-      total = total == kVaries || more == kVaries ? kVaries : std::min(total + more, INT64_MAX / 4);
-    }
+// By id: a node and all that it depends on. Empty if those are too many.
+std::map<int, const Node*> ancestry(const Node& root) {
+  std::map<int, const Node*> nodes{{root.id, &root}};
+  // Inputs have lower ids, so walking down the map reaches each after its readers.
+  for (auto entry = nodes.rbegin(); entry != nodes.rend(); ++entry) {
+    for (const Value& input : entry->second->inputs) nodes[input.node->id] = input.node;
+    if (nodes.size() > kMostFoldedNodes) return {};
   }
-  return bytes;
+  return nodes;
 }
 
-bool gains_from_folding(const Node& node, std::int64_t weight_bytes) {
-  if (!is_computed(node) || weight_bytes <= 0 || bytes_of(node) == 0) return false;
+// For each node, whether it reads nothing but weights and numbers.
+std::vector<bool> find_fixed(const Graph& graph) {
+  std::vector<bool> is_fixed(graph.nodes().size(), true);
+  for (const Node* write : graph.writes()) is_fixed[write->as<Write>()->target->id] = false;
+  for (const Node& node : graph.nodes()) {
+    const auto* kernel = node.as<Kernel>();
+    is_fixed[node.id] =
+        is_fixed[node.id] && node.is_steady && !node.as<Write>() && !(kernel && kernel->extra) &&
+        std::ranges::all_of(node.inputs,
+                            [&](const Value& x) -> bool { return is_fixed[x.node->id]; });
+  }
+  return is_fixed;
+}
+
+bool gains_from_folding(const Node& node) {
+  if (!is_computed(node) || bytes_of(node) == 0) return false;
   // Reading a weight is quicker than reading it widened, or broadcast.
   if (is_widening(node) && is_in_memory(*node.inputs[0].node)) return false;
-  return (node.as<Assemble>() || node.layout.numel() <= weight_bytes) &&
+  std::int64_t weight_bytes = 0;
+  for (const auto& [id, source] : ancestry(node)) {
+    if (source->as<Input>()) weight_bytes += bytes_of(*source);
+  }
+  return weight_bytes > 0 && (node.as<Assemble>() || node.layout.numel() <= weight_bytes) &&
          bytes_of(node) <= std::max(weight_bytes * 3 / 2, kSmallBytes);
 }
 
-// The nodes that depend on weights alone, and that something else reads. Last first.
+}  // namespace
+
 std::vector<const Node*> worth_folding(const Graph& graph) {
-  const std::vector<std::int64_t> weights = weight_bytes(graph);
-  std::vector<bool> is_read(weights.size());
-  std::vector<bool> is_root(weights.size());
+  const std::vector<bool> is_fixed = find_fixed(graph);
+  std::vector<bool> is_read(is_fixed.size());
+  std::vector<bool> is_root(is_fixed.size());
   for (const Node* node : graph.outputs()) is_root[node->id] = true;
   for (const Node* node : graph.writes()) is_root[node->id] = true;
 
   std::vector<const Node*> chosen;
   for (const Node& node : std::views::reverse(graph.nodes())) {
     if (!is_read[node.id] && !is_root[node.id]) continue;
-    if (!is_root[node.id] && gains_from_folding(node, weights[node.id])) {
+    if (!is_root[node.id] && is_fixed[node.id] && gains_from_folding(node)) {
       chosen.push_back(&node);
       continue;
     }
@@ -65,23 +74,16 @@ std::vector<const Node*> worth_folding(const Graph& graph) {
   return chosen;
 }
 
-// Copies a node into another graph, with all that it depends on.
 Value transplant(const Node& root, Graph& graph) {
-  std::map<int, Node*> copies{{root.id, nullptr}};
-  // Inputs have lower ids, so walking down the map reaches each after its readers.
-  for (auto entry = copies.rbegin(); entry != copies.rend(); ++entry) {
-    for (const Value& input : root.graph->nodes()[entry->first].inputs) copies[input.node->id];
-  }
-  for (auto& [id, copy] : copies) {
-    const Node& node = root.graph->nodes()[id];
+  std::map<int, Node*> copies;
+  for (const auto& [id, node] : ancestry(root)) {
     Values inputs;
-    for (const Value& input : node.inputs) inputs.push_back({copies[input.node->id], input.layout});
-    copy = graph.add(node.dtype, node.layout, node.operation, std::move(inputs)).node;
+    for (const Value& input : node->inputs)
+      inputs.push_back({copies[input.node->id], input.layout});
+    copies[id] = graph.add(node->dtype, node->layout, node->operation, std::move(inputs)).node;
   }
   return {copies[root.id], root.layout};
 }
-
-}  // namespace
 
 Constant::Constant(gpu::Device& device, const Node& node)
     : bytes_(bytes_of(node)), buffer_(device.allocate(bytes_)) {

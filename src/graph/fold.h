@@ -11,6 +11,12 @@
 
 namespace pumice::graph {
 
+// The nodes that depend on weights alone, and that something else reads. Last first.
+std::vector<const Node*> worth_folding(const Graph& graph);
+
+// Copies such a node into another graph, with all that it depends on.
+Value transplant(const Node& root, Graph& graph);
+
 // The elements of one folded node.
 class Constant {
  public:

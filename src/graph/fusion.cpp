@@ -255,11 +255,11 @@ class Fuser {
     for (std::int64_t dim = 0; dim < site.rank(); ++dim) {
       if (site.sizes[dim] == 1) at.strides[dim] = 0;
     }
-    auto& readers = facts_[node.id].readers;
-    for (const Reader& reader : readers) {
-      const bool is_same = reader.site == &site && reader.get().at == at;
-      if (is_same && state == State::Loaded && reader.get().state == state) return reader.use;
+    for (int i = 0; state == State::Loaded && i < std::ssize(site.uses); ++i) {
+      const Use& use = site.uses[i];
+      if (use.node == &node && use.state == state && use.at == at) return i;
     }
+    auto& readers = facts_[node.id].readers;
     readers.push_back({&step, &site, static_cast<int>(site.uses.size())});
     site.uses.push_back({&node, std::move(at), state});
     return readers.back().use;

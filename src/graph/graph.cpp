@@ -4,10 +4,17 @@
 #include <utility>
 
 #include "base/error.h"
+#include "graph/bounds.h"
 #include "graph/builder.h"
 #include "graph/digest.h"
 
 namespace pumice::graph {
+namespace {
+
+// An operator may unroll a loop, so a small program could ask for any number.
+constexpr std::size_t kMostNodes = 1 << 20;
+
+}  // namespace
 
 std::int64_t Value::size(std::int64_t dim) const {
   const std::int64_t wrapped = wrap_dim(dim, rank());
@@ -24,6 +31,8 @@ bool is_widening(const Node& node) {
 }
 
 Node& Graph::append(Node node) {
+  check(nodes_.size() < kMostNodes, Fault::Unsupported, "the graph passes the limit of {} nodes",
+        kMostNodes);
   node.id = static_cast<int>(nodes_.size());
   Node& added = nodes_.emplace_back(std::move(node));
   if (added.as<Input>()) inputs_.push_back(&added);
@@ -33,6 +42,7 @@ Node& Graph::append(Node node) {
 
 Value Graph::add(DType dtype, Layout layout, Operation operation, Values inputs) {
   Node node{this, 0, dtype, layout, std::move(operation), std::move(inputs), current_operator};
+  check_bounds(node);
   node.digest = digest(node);
   const auto is_steady = [](const Value& input) { return input.node->is_steady; };
   node.is_steady = node.as<Input>() ? node.as<Input>()->is_steady
@@ -65,9 +75,11 @@ Layout Graph::output(const Value& value) {
   const bool is_own_array = is_computed(*value.node) && value.layout.is_dense() &&
                             value.numel() == value.node->layout.numel();
   Value result = is_own_array ? value : copy(value);
-  // Equal outputs still need their own memory.
-  while (std::ranges::count(outputs_, result.node) > 0) {
+  // Equal outputs still need their own memory, so this copy is not merged with an equal one.
+  if (std::ranges::contains(outputs_, result.node)) {
+    const bool merges = std::exchange(passes_.common_code, false);
     result = copy(result.with(result.node->layout)).with(result.layout);
+    passes_.common_code = merges;
   }
   outputs_.push_back(result.node);
   return {result.sizes(), result.strides()};

@@ -43,8 +43,7 @@ bool suits_image(const Node& node, const gpu::Capabilities& capabilities) {
     return false;
   }
   const auto* input = node.as<Input>();
-  if (input == nullptr) return is_computed(node) && !std::ranges::count(graph.outputs(), &node);
-  return input->is_steady && !input->shadowed && !graph.is_written(node);
+  return input == nullptr ? is_computed(node) : input->is_steady && !input->shadowed;
 }
 
 std::vector<Image> list_images(const Graph& graph, const kernels::Launches& launches,

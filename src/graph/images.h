@@ -11,7 +11,7 @@
 
 namespace pumice::graph {
 
-// Whether an array suits an image, provided that no kernel overwrites it in place.
+// Whether an array suits an image, provided that it is no output, and nothing overwrites it.
 bool suits_image(const Node& node, const gpu::Capabilities& capabilities);
 
 // For reports.

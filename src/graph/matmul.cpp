@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/bounds.h"
 #include "graph/builder.h"
 #include "graph/matvec.h"
 #include "kernels/matmul/matmul.h"
@@ -71,6 +72,7 @@ Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank(
 Value as_factor(const Value& x) { return is_floating(x.dtype()) ? x : widen(x); }
 
 Value matmul(const Value& a, const Value& b) {
+  check_agreement({b.size(-2)}, {a.size(-1)});
   const Shape batch = broadcast_shapes(batch_of(a), batch_of(b));
   const Shape sizes = matrices(batch, a.size(-2), b.size(-1));
   const DType dtype = widened(a.dtype());

@@ -13,10 +13,9 @@
 #include "gpu/image_address.h"
 #include "gpu/quirks.h"
 #include "gpu/shared_pipelines.h"
-#include "graph/emit.h"
+#include "graph/blueprint.h"
 #include "graph/loop_guard.h"
 #include "graph/matrix_speed.h"
-#include "graph/schedule.h"
 #include "graph/tuning.h"
 
 namespace pumice::graph {
@@ -63,14 +62,10 @@ Plan::Plan(gpu::Device& device, const Graph& graph, Dispatching dispatching)
   const bool is_guarded = gpu::quirks_of(device).may_cut_loops;
   gpu::Capabilities capabilities = capabilities_for(device, graph);
   if (is_guarded) capabilities.push_words -= kLoopGuardWords;
-  kernels::Launches launches{
-      .capabilities = capabilities, .bake_sizes = graph.passes().baking, .tuner = tuner.get()};
-  images_ = emit(graph, launches);
-  if (graph.passes().schedule) schedule(launches);
-  const auto first_temporary = std::ssize(graph.inputs()) + std::ssize(graph.outputs());
-  arena_ = place_buffers(launches, first_temporary, graph.passes().arena);
-
-  launches_ = std::move(launches.list);
+  Blueprint blueprint = draw_up(graph, capabilities, tuner.get());
+  launches_ = std::move(blueprint.launches);
+  arena_ = std::move(blueprint.arena);
+  images_ = std::move(blueprint.images);
   if (is_guarded) std::ranges::for_each(launches_, guard_loops);
   if (dispatching == Dispatching::Merged) std::ranges::for_each(launches_, prepare_for_merging);
   find_pipelines();

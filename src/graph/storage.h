@@ -29,14 +29,24 @@ class Storage {
                            const Site::Store& store) const;
 
  private:
+  struct Array {
+    const Node* home = nullptr;  // the oldest version that it overwrites in place, if any
+    bool is_overwritten = false;
+    bool is_output = false;
+    bool is_written = false;                  // an input that the graph writes
+    std::int64_t last_read = -1;              // a step; of a home, for all its versions
+    std::optional<kernels::BufferId> buffer;  // of a home
+  };
+
   const Node& home(const Node& node) const;
-  bool reads(const Step& step, const Node& array, const Step* writer, const Use* target) const;
-  bool can_share(const Graph& graph, const std::deque<Step>& steps, std::size_t copy) const;
+  void find_last_reads(const std::deque<Step>& steps);
+  bool is_read_after(std::size_t step, const Node& array) const;
+  bool reads_out_of_step(const Step& writer, const Node& array, const Use& target) const;
+  bool can_share(const std::deque<Step>& steps, std::size_t copy) const;
 
   kernels::Launches& launches_;
-  std::vector<const Node*> older_;    // by node: the version that it overwrites in place
-  std::vector<bool> is_overwritten_;  // by node
-  std::vector<std::optional<kernels::BufferId>> buffers_;  // by home node
+  std::vector<Array> arrays_;  // by node
+  std::int64_t last_shadowed_read_ = -1;
 };
 
 }  // namespace pumice::graph

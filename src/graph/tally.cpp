@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "expr/bits.h"
+#include "graph/bounds.h"
 #include "graph/places.h"
 #include "kernels/tally/tally.h"
 
@@ -33,6 +34,7 @@ class TallyPrimitive : public Primitive {
 };
 
 Value tally_integers(Tally tally, const Value& keys, const Value& terms, std::int64_t bins) {
+  check_agreement(terms.sizes(), keys.sizes());
   if (keys.numel() == 0 || bins == 0) return full(keys.graph(), {bins}, 0, terms.dtype());
   const Dims order = keys.layout.order();
   return kernel(std::make_shared<TallyPrimitive>(tally),

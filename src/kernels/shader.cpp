@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/salt.h"
 #include "expr/glsl.h"
 
 namespace pumice::kernels {
@@ -95,7 +96,7 @@ Shader::Shader(Launches& launches, std::string_view path, int threads)
       launch_{.shader = path},
       words_(launch_, launches.bake_sizes),
       variant_(std::make_shared<Variant>(Variant{path, launches.capabilities, threads})) {
-  key_ << path << threads;
+  key_ = salted_hasher() << path << threads;
   variant_->bodies.reserve(5);  // growing would copy them
 }
 

@@ -41,8 +41,10 @@ struct Piece {
 // from the first to the second. Unlike an assembly, that fuses into its readers. A rotary embedding
 // swaps its halves so.
 std::optional<Value> cat_as_map(Piece a, Piece b, std::int64_t dim) {
-  while (a.source.node != b.source.node) {
-    if (!(a.source.node->id > b.source.node->id ? a : b).unwrap()) return std::nullopt;
+  constexpr int kMostMaps = 16;  // each deepens an expression
+  for (int maps = 0; a.source.node != b.source.node; ++maps) {
+    if (maps == kMostMaps || !(a.source.node->id > b.source.node->id ? a : b).unwrap())
+      return std::nullopt;
   }
   if (a.source.sizes() != b.source.sizes() || a.source.strides() != b.source.strides()) {
     return std::nullopt;

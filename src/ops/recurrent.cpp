@@ -2,6 +2,7 @@
 // layers.
 //
 // A forward cell leaves what its backward needs in a workspace, whose layout is its own affair.
+#include "graph/bounds.h"
 #include "ops/linear.h"
 #include "ops/rearrange.h"
 #include "ops/reductions.h"
@@ -134,6 +135,7 @@ Value sweep(Cell cell, const Value& input, Values& state, std::span<const Value>
   const auto bias = [&](int i) { return weights.size() >= 4 ? weights[i] : OptionalValue(); };
   const Value from_inputs = linear(input, weights[0], bias(2));
   const std::int64_t steps = input.size(0);
+  check_pieces(steps);
   Values outputs(steps);
   for (std::int64_t i = 0; i < steps; ++i) {
     const std::int64_t time = is_reversed ? steps - 1 - i : i;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/bounds.h"
 #include "ops/rearrange.h"
 
 namespace pumice::ops {
@@ -30,6 +31,7 @@ Values split(const Value& self, std::int64_t size, std::int64_t dim) {
   const std::int64_t total = self.size(cut_dim(self, dim));
   check(size > 0 || (size == 0 && total == 0), "cannot split {} into pieces of {}", total, size);
   if (total == 0) return {self};
+  check_pieces(total / size);
   Ints sizes(total / size, size);
   if (total % size != 0) sizes.push_back(total % size);
   return split_with_sizes(self, sizes, dim);
@@ -38,12 +40,14 @@ Values split(const Value& self, std::int64_t size, std::int64_t dim) {
 Values chunk(const Value& self, std::int64_t chunks, std::int64_t dim) {
   check(chunks > 0, "needs at least one chunk, got {}", chunks);
   const std::int64_t total = self.size(cut_dim(self, dim));
+  if (total == 0) check_pieces(chunks);
   return total == 0 ? Values(chunks, self) : split(self, (total - 1) / chunks + 1, dim);
 }
 
 Values unbind(const Value& self, std::int64_t dim) {
   check(self.rank() > 0, Fault::Index, "cannot unbind a 0-d tensor");
   dim = wrap_dim(dim, self.rank());
+  check_pieces(self.size(dim));
   Values pieces;
   for (std::int64_t i = 0; i < self.size(dim); ++i) pieces.push_back(select(self, dim, i));
   return pieces;

@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "runtime/overlap.h"
+#include "runtime/describe.h"
 #include "runtime/plan_cache.h"
 #include "runtime/read_back.h"
 #include "runtime/segment.h"
@@ -18,41 +18,8 @@ constexpr int kBakedPlans = 2;
 // Weights that change on this many calls in a row are taken for ordinary inputs from then on.
 constexpr int kMostChangesInARow = 4;
 
-// The values that come into a segment. Null stands for None.
-using Slots = std::vector<const Input*>;
-
-Signature::IntSpan span_of(const Ints& values) { return {values.data(), values.size()}; }
-
-// Describes a tensor as a view of the memory that it shares with others, in the form that Lowering
-// expects. The first of them brings that memory in.
-void describe_part(const Slots& values, int position, const Overlap& overlap, Ref ref,
-                   Signature& signature) {
-  const auto& tensor = std::get<Tensor>(*values[position]);
-  check(tensor.dtype == std::get<Tensor>(*values[overlap.first]).dtype, Fault::Unsupported,
-        "inputs of different dtypes overlap, and the program writes one of them");
-  const std::uint64_t element = size_of(tensor.dtype);
-  signature.list(4);
-  if (position == overlap.first) {
-    const Shape sizes{static_cast<std::int64_t>(overlap.whole.size / element)};
-    signature.tensor(tensor.dtype, span_of(sizes), span_of({1}), overlap.whole, {}, ref.id);
-  } else {
-    signature.constant(overlap.first);
-  }
-  for (const Ints* numbers : {&tensor.sizes, &tensor.strides}) {
-    signature.list(numbers->size());
-    for (const std::int64_t number : *numbers) signature.constant(number);
-  }
-  signature.constant((tensor.data.offset - overlap.whole.offset) / element);
-}
-
 Tensor view_of(const gpu::Span& base, const Outcome::View& view) {
-  const std::uint64_t element = size_of(view.dtype);
-  const Layout& layout = view.layout;
-  return {view.dtype,
-          layout.sizes,
-          layout.strides,
-          {base.buffer, base.offset + layout.offset * element,
-           (layout.end() - layout.offset) * element}};
+  return tensor_in(base, view.dtype, view.layout);
 }
 
 }  // namespace
@@ -68,52 +35,20 @@ struct Executable::Parts {
   int changes_in_a_row = 0;
   bool trusts_weights = true;
 
-  std::map<int, Overlap> overlaps_of(const std::vector<Ref>& refs, const Slots& values) const {
-    const auto is_written = [&](Ref ref) -> bool { return script.may_be_written[ref.id]; };
-    if (std::ranges::none_of(refs, is_written)) return {};
-    std::vector<Extent> extents;
-    for (int i = 0; i < std::ssize(refs); ++i) {
-      const auto* tensor = std::get_if<Tensor>(values[i]);
-      if (tensor != nullptr) extents.push_back({i, tensor->data, is_written(refs[i])});
-    }
-    return find_overlaps(std::move(extents));
-  }
-
-  bool is_weight(Ref ref) const {
-    return ref.id < std::ssize(script.inputs) && script.inputs[ref.id].is_weight;
-  }
-
-  void describe(const std::vector<Ref>& refs, const Slots& values, Signature& signature) const {
-    const std::map<int, Overlap> overlaps = overlaps_of(refs, values);
-    for (int i = 0; i < std::ssize(refs); ++i) {
-      const int id = refs[i].id;
-      if (const auto overlap = overlaps.find(i); overlap != overlaps.end()) {
-        describe_part(values, i, overlap->second, refs[i], signature);
-      } else if (const auto* tensor = std::get_if<Tensor>(values[i])) {
-        signature.tensor(tensor->dtype, span_of(tensor->sizes), span_of(tensor->strides),
-                         tensor->data, {.is_steady = is_weight(refs[i]) && trusts_weights}, id);
-      } else if (const auto* scalar = std::get_if<HostScalar>(values[i])) {
-        signature.parameter(scalar->value, scalar->dtype, false);
-      } else {
-        values[i] != nullptr ? signature.constant(std::get<Scalar>(*values[i])) : signature.none();
-      }
-    }
-  }
-
   // Whether a copy of every weight would still leave half of the free memory.
-  bool has_room_to_pack(const std::vector<Ref>& refs, const Slots& values) const {
+  bool has_room_to_pack(const std::vector<Ref>& refs, const InputValues& values) const {
     std::uint64_t bytes = 0;
     for (std::size_t i = 0; i < refs.size(); ++i) {
       const auto* tensor = std::get_if<Tensor>(values[i]);
-      if (tensor != nullptr && is_weight(refs[i])) bytes += tensor->data.size;
+      if (tensor != nullptr && is_weight(script, refs[i])) bytes += tensor->data.size;
     }
     return device.memory_stats().allocated + 2 * bytes <=
            gpu::devices()[device.index()].memory_bytes;
   }
 
-  std::shared_ptr<Segment> find_segment(const Segment::Start& start, const Slots& values,
+  std::shared_ptr<Segment> find_segment(const Segment::Start& start, const InputValues& values,
                                         Signature& signature, bool always_bakes = false) {
-    describe(start.refs, values, signature);
+    describe(script, start.refs, values, trusts_weights, signature);
     // These follow the arguments, where decoding them does no harm.
     signature.constant(start.position);
     if (start.answer) signature.constant(*start.answer);
@@ -126,7 +61,7 @@ struct Executable::Parts {
     });
   }
 
-  Outcome run_segment(const Segment::Start& start, const Slots& values,
+  Outcome run_segment(const Segment::Start& start, const InputValues& values,
                       std::optional<Segment::Start>& next, Report* report, bool timed) {
     Signature signature;
     const std::shared_ptr<Segment> segment = find_segment(start, values, signature);
@@ -137,17 +72,17 @@ struct Executable::Parts {
     return outcome;
   }
 
-  Slots values_of(std::span<const Input> inputs) const {
+  InputValues values_of(std::span<const Input> inputs) const {
     check(inputs.size() == script.inputs.size(), Fault::Type, "the program takes {} inputs, got {}",
           script.inputs.size(), inputs.size());
-    Slots values;
+    InputValues values;
     values.reserve(inputs.size());
     for (const Input& input : inputs) values.push_back(&input);
     return values;
   }
 
   Outcome run(std::span<const Input> inputs, Report* report, bool timed) {
-    const Slots values = values_of(inputs);
+    const InputValues values = values_of(inputs);
     const std::scoped_lock lock(mutex);
     std::optional<Segment::Start> next;
     Outcome outcome = run_segment(beginning, values, next, report, timed);
@@ -163,7 +98,7 @@ struct Executable::Parts {
     start.answer = read_back(device, *outcome.buffers[question.index], question.dtype);
 
     std::deque<Input> held;
-    Slots values;
+    InputValues values;
     for (const Outcome::Output& value : std::span(outcome.outputs).first(start.refs.size())) {
       if (const auto* view = std::get_if<Outcome::View>(&value)) {
         values.push_back(&held.emplace_back(carried(inputs, outcome, *view)));

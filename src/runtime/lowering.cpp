@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "runtime/admission.h"
 #include "runtime/forms.h"
 
 namespace pumice::runtime {
@@ -12,6 +13,9 @@ using graph::Value;
 Lowering::Lowering(const Script& script, graph::Graph& graph, const std::vector<Ref>& refs,
                    const std::vector<ops::Argument>& arguments)
     : script_(script), graph_(graph), bindings_(script.last_use.size()) {
+  for (const Program::Output& output : script.outputs) {
+    if (const auto* ref = std::get_if<Ref>(&output.term.held)) returned_.emplace(ref->id, &output);
+  }
   for (int i = 0; i < std::ssize(refs); ++i) {
     Binding& binding = bindings_[refs[i].id];
     if (const auto* number = std::get_if<Scalar>(&arguments[i].held)) binding = *number;
@@ -83,6 +87,7 @@ void Lowering::lower(const Statement& statement) {
   }
 
   const ops::Operator& op = *statement.op;
+  admit_arguments(op.schema, arguments);
   std::vector<Target> targets = targets_of(statement);
   graph_.on_write = [&](const Value& view, const Value& value) { write(targets, view, value); };
   if (statement.is_in_place) {
@@ -91,7 +96,9 @@ void Lowering::lower(const Statement& statement) {
           "can only write to a tensor");
     const auto target = ops::unpack<Value>(arguments[0]);
     adopt_dtype(op, arguments, target.dtype());
-    const Value result = op.lowering(graph_, arguments)[0];
+    const graph::Values results = op.lowering(graph_, arguments);
+    check(results.size() == 1 && results[0].node != nullptr, "has no in-place form");
+    const Value& result = results[0];
     if (op.returns_view && result.node == target.node) {
       bindings_[self->id] = bind_result(statement, result);
     } else {
@@ -105,7 +112,7 @@ void Lowering::lower(const Statement& statement) {
         results.size(), statement.results.size());
   for (std::size_t i = 0; const Ref ref : statement.results) {
     bindings_[ref.id] = bind_result(statement, results[i++]);
-    if (script_.last_use[ref.id] == std::ssize(script_.statements)) arrange_early(ref);
+    if (returned_.contains(ref.id)) arrange_early(ref);
   }
 }
 
@@ -113,10 +120,8 @@ void Lowering::lower(const Statement& statement) {
 // it fuses with there too, and keep that kernel's inputs alive until then.
 void Lowering::arrange_early(Ref ref) {
   const auto* view = std::get_if<View>(&bindings_[ref.id]);
-  const auto wanted = std::ranges::find(script_.outputs, Term{ref}, &Program::Output::term);
-  if (view == nullptr || wanted == script_.outputs.end() || wanted->keeps_strides ||
-      !graph_.passes().dead_code)
-    return;
+  const Program::Output* wanted = returned_.at(ref.id);
+  if (view == nullptr || wanted->keeps_strides || !graph_.passes().dead_code) return;
   const Value value{view->storage->version, view->layout};
   const Dims order = wanted->order.value_or(all_dims(value.rank()));
   if (wanted->takes_any_order) {
@@ -128,6 +133,7 @@ void Lowering::arrange_early(Ref ref) {
 
 Lowering::Binding Lowering::bind_result(const Statement& statement, const Value& result) {
   if (result.node == nullptr) return {};
+  admit_result(result);
   const auto* self =
       statement.op->returns_view ? std::get_if<Ref>(&statement.arguments[0].held) : nullptr;
   const auto* base = self != nullptr ? std::get_if<View>(&bindings_[self->id]) : nullptr;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -65,7 +66,8 @@ class Lowering {
   const Script& script_;
   graph::Graph& graph_;
   std::deque<Storage> storages_;
-  std::vector<Binding> bindings_;  // by Ref
+  std::vector<Binding> bindings_;                   // by Ref
+  std::map<int, const Program::Output*> returned_;  // by Ref
   std::optional<graph::Value> question_;
 };
 

@@ -32,27 +32,36 @@ std::string kernel_name(std::string_view path) {
 
 }  // namespace
 
-Segment::Segment(gpu::Device& device, const Script& script, const graph::Passes& passes,
-                 graph::ConstantPool& pool, const Start& start, const Signature& signature)
-    : device_(device), is_replayed_(passes.replay) {
-  graph::Graph graph(script.default_float, passes);
+Lowered lower_segment(graph::Graph& graph, const Script& script, const Segment::Start& start,
+                      const Signature& signature) {
   Lowering lowering(script, graph, start.refs, signature.arguments(graph));
   graph.answer = start.answer;
   const std::size_t end = lowering.lower_from(start.position);
 
+  Lowered lowered;
+  auto& [outputs, next] = lowered;
   if (const std::optional<graph::Value>& question = lowering.question()) {
-    next_ = Start{end, live_refs(script, start, end)};
-    for (const Ref ref : next_->refs) {
-      outputs_.push_back(lowering.output({.term = {ref}, .keeps_strides = true}));
+    next = Segment::Start{end, live_refs(script, start, end)};
+    for (const Ref ref : next->refs) {
+      outputs.push_back(lowering.output({.term = {ref}, .keeps_strides = true}));
     }
     const auto index = static_cast<int>(graph.outputs().size());
     const graph::Value number = to_read_back(*question);
-    outputs_.emplace_back(Outcome::View{number.dtype(), graph.output(number), false, index});
+    outputs.emplace_back(Outcome::View{number.dtype(), graph.output(number), false, index});
   } else {
-    for (const Program::Output& output : script.outputs)
-      outputs_.push_back(lowering.output(output));
+    for (const Program::Output& output : script.outputs) outputs.push_back(lowering.output(output));
   }
   lowering.write_inputs();
+  return lowered;
+}
+
+Segment::Segment(gpu::Device& device, const Script& script, const graph::Passes& passes,
+                 graph::ConstantPool& pool, const Start& start, const Signature& signature)
+    : device_(device), is_replayed_(passes.replay) {
+  graph::Graph graph(script.default_float, passes);
+  Lowered lowered = lower_segment(graph, script, start, signature);
+  outputs_ = std::move(lowered.outputs);
+  next_ = std::move(lowered.next);
   draws_ = count_draws(graph);
   for (const graph::Node* output : graph.outputs()) {
     output_bytes_.push_back(output->layout.numel() * size_of(output->dtype));

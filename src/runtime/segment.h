@@ -55,4 +55,14 @@ class Segment {
   bool met_new_weights_ = false;
 };
 
+// What a segment returns, and where the next one starts.
+struct Lowered {
+  std::vector<Outcome::Output> outputs;
+  std::optional<Segment::Start> next;
+};
+
+// Builds a segment's graph, which needs no device.
+Lowered lower_segment(graph::Graph& graph, const Script& script, const Segment::Start& start,
+                      const Signature& signature);
+
 }  // namespace pumice::runtime

@@ -94,21 +94,32 @@ class Finder {
 
   // Whether two terms are one value, or equal views of it, and nothing writes it.
   bool is_same(const Term& a, const Term& b) const {
+    int budget = kMostComparisons;
+    return is_same(a, b, budget);
+  }
+
+ private:
+  // Past this many, two terms count as different. Their makers may branch, and go back any way.
+  static constexpr int kMostComparisons = 256;
+
+  bool is_same(const Term& a, const Term& b, int& budget) const {
+    if (--budget < 0) return false;
     const auto* list = std::get_if<std::vector<Term>>(&a.held);
     if (const auto* other = std::get_if<std::vector<Term>>(&b.held); list && other) {
-      return are_same(*list, *other);
+      return are_same(*list, *other, budget);
     }
     if (a == b)
       return !std::holds_alternative<Ref>(a.held) || !is_written_[std::get<Ref>(a.held).id];
     const Statement* x = maker(a);
     const Statement* y = maker(b);
     return x && y && x->name == y->name && x->results.size() == 1 &&
-           (x->host != nullptr || x->op->returns_view) && are_same(x->arguments, y->arguments);
+           (x->host != nullptr || x->op->returns_view) &&
+           are_same(x->arguments, y->arguments, budget);
   }
 
- private:
-  bool are_same(const std::vector<Term>& a, const std::vector<Term>& b) const {
-    return std::ranges::equal(a, b, [&](const Term& x, const Term& y) { return is_same(x, y); });
+  bool are_same(const std::vector<Term>& a, const std::vector<Term>& b, int& budget) const {
+    return std::ranges::equal(a, b,
+                              [&](const Term& x, const Term& y) { return is_same(x, y, budget); });
   }
 
   const Statement* maker(const Term& term) const {
