@@ -8,6 +8,7 @@ import contextlib
 import gc
 import os
 import random
+import re
 import statistics
 import sys
 import tempfile
@@ -24,9 +25,9 @@ from archives import save
 
 MIB = 1 << 20
 # How far each figure may rise. The C library's heap and the drivers' pools move by a few MiB.
-ALLOWED = {"resident MiB": 8, "allocated MiB": 1, "reserved MiB": 4, "threads": 0, "files": 0}
+ALLOWED = {"host MiB": 8, "allocated KiB": 16, "reserved MiB": 4, "threads": 0, "files": 0}
 # More than the caches hold: 16,384 eager plans, 64 of a graph, and 256 idle pipelines.
-WARM_UP = {"new_shapes": 400, "compiled": 12, "new_model": 280, "new_graph": 5, "threads": 5}
+WARM_UP = {"new_shapes": 400, "compiled": 12, "new_model": 280, "new_graph": 12, "threads": 5}
 
 
 class Load:
@@ -44,6 +45,7 @@ class Load:
         free = ({0: torch.export.Dim("length")},)
         self._small = save(folder / "small.pt2", lambda x: x * 2, (torch.ones(3),), None, free)
         self._length = 1
+        self._graphs = 0
 
     def new_shapes(self):
         for _ in range(20):
@@ -58,7 +60,11 @@ class Load:
             assert_close(self._fast(x.vulkan()).cpu(), self._host(x), atol=1e-4, rtol=1e-4)
 
     def new_graph(self):
-        # A function with code of its own, so that Dynamo has never met it and can forget it.
+        # Dynamo keeps every graph until it is reset, whatever the back end.
+        self._graphs += 1
+        if self._graphs % 10 == 0:
+            torch.compiler.reset()
+        # A function with code of its own, so that Dynamo has never met it.
         function = lambda x: x * x + 1  # noqa: E731
         function.__code__ = function.__code__.replace()
         assert torch.compile(function)(torch.ones(5).vulkan()).tolist() == [2] * 5
@@ -112,10 +118,12 @@ MIX = {
 
 def measure():
     gc.collect()
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    # Without pages of files, which come and go as the system needs room.
+    status = Path("/proc/self/status").read_text()
+    kibibytes = sum(map(int, re.findall(r"(?:RssAnon|VmSwap):\s*(\d+)", status)))
     return {
-        "resident MiB": pages * os.sysconf("SC_PAGE_SIZE") / MIB,
-        "allocated MiB": torch.vulkan.memory_allocated() / MIB,
+        "host MiB": kibibytes / 1024,
+        "allocated KiB": torch.vulkan.memory_allocated() / 1024,
         "reserved MiB": torch.vulkan.memory_reserved() / MIB,
         "threads": len(os.listdir("/proc/self/task")),
         "files": len(os.listdir("/proc/self/fd")),
@@ -156,6 +164,7 @@ def main():
                 getattr(load, name)()
         gc.freeze()  # so that each measurement's collection is quick
         samples = soak(load, mix, 60 * options.minutes, options.share)
+        gc.unfreeze()
 
     print(pumice.stats())
     grown = []
