@@ -60,7 +60,7 @@ def _vision(name: str, batch: int = 1) -> Built:
     return model.to(memory_format=last), x.contiguous(memory_format=last)
 
 
-def _bert(batch: int = 1, **sizes: int) -> Built:
+def bert(batch: int = 1, **sizes: int) -> Built:
     from transformers import BertConfig, BertModel
 
     return LastHiddenState(BertModel(BertConfig(**sizes))), torch.randint(30000, (batch, 128))
@@ -81,10 +81,10 @@ MODELS: dict[str, Callable[[], Built]] = {
     "resnet50": partial(_vision, "resnet50"),
     "mobilenet_v2": partial(_vision, "mobilenet_v2"),
     "vit_b_16": partial(_vision, "vit_b_16"),
-    "minilm": partial(_bert, hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
-    "bert": _bert,
+    "minilm": partial(bert, hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    "bert": bert,
     "resnet50_x32": partial(_vision, "resnet50", batch=32),
-    "bert_x32": partial(_bert, batch=32),
+    "bert_x32": partial(bert, batch=32),
     "convnext_tiny": partial(_vision, "convnext_tiny"),
     "unet_block": lambda: (UNetBlock(640, 10), torch.randn(1, 640, 32, 32)),
     "whisper_base_encoder": _whisper_encoder,
