@@ -85,9 +85,8 @@ void arrange_for_product(Operands& operands) {
              2 * inputs * round_up(window.back(), vector) <= 3 * vector * window.back()) {
     row_taps = window.back();
     weight = in_whole_chunks(weight, all_dims(weight.rank()));
-  } else if (size_of(image.dtype()) > 2 || weight.size(1) * numel(window) < 128) {
-    // Loading the image's elements singly does not show beside multiplying wide ones, and costs
-    // less than a copy if each is used so seldom.
+  } else if (size_of(image.dtype()) > 2) {
+    // Loading the image's elements singly does not show beside multiplying wide ones.
     weight = arranged(weight, taps_first);
   } else {
     const auto arrange = inputs % vector == 0 ? arranged : in_whole_chunks;

@@ -293,7 +293,9 @@ class Tiler {
     Tiling& t = tiling_;
     const std::int64_t rounds = ceil_div(column_vectors(), std::int64_t{t.team} * t.steps);
     const std::int64_t threads = t.tiles * t.threads;
-    const bool is_idle = threads * 2 <= busy_threads() && rounds > kRoundsPerLaunch;
+    // A program that reads its rows again walks them about three times, and gains two launches.
+    const int patience = program_.rereads() ? 2 * kRoundsPerLaunch / 3 : kRoundsPerLaunch;
+    const bool is_idle = threads * 2 <= busy_threads() && rounds > patience;
     const std::int64_t wanted =
         is_idle ? std::max<std::int64_t>(
                       std::int64_t{capabilities_.cores} * kSplitThreadsPerCore / threads, 2)
