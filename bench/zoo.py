@@ -9,16 +9,8 @@ import torchvision
 from torch import nn
 from torch.nn import functional
 
-Built = tuple[nn.Module, torch.Tensor]
-
-
-class LastHiddenState(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, x: torch.Tensor) -> Any:
-        return self.model(x).last_hidden_state
+import zoo_wide
+from zoo_wide import Built, Called
 
 
 class UNetBlock(nn.Module):
@@ -45,6 +37,10 @@ class UNetBlock(nn.Module):
         return self.up(functional.interpolate(x, scale_factor=2.0))
 
 
+def _last_hidden_state(model: nn.Module) -> nn.Module:
+    return Called(model, lambda m, x: m(x).last_hidden_state)
+
+
 def _vision(name: str, batch: int = 1) -> Built:
     model = torchvision.models.get_model(name)
     if name == "vit_b_16":
@@ -63,7 +59,7 @@ def _vision(name: str, batch: int = 1) -> Built:
 def bert(batch: int = 1, **sizes: int) -> Built:
     from transformers import BertConfig, BertModel
 
-    return LastHiddenState(BertModel(BertConfig(**sizes))), torch.randint(30000, (batch, 128))
+    return _last_hidden_state(BertModel(BertConfig(**sizes))), torch.randint(30000, (batch, 128))
 
 
 def _whisper_encoder() -> Built:
@@ -72,7 +68,7 @@ def _whisper_encoder() -> Built:
 
     base = {"d_model": 512, "encoder_layers": 6, "encoder_attention_heads": 8}
     model = WhisperEncoder(WhisperConfig(**base, encoder_ffn_dim=2048))
-    return LastHiddenState(model), torch.randn(1, 80, 3000)
+    return _last_hidden_state(model), torch.randn(1, 80, 3000)
 
 
 # Images have 224 x 224 pixels, and texts 128 tokens.
@@ -88,6 +84,7 @@ MODELS: dict[str, Callable[[], Built]] = {
     "convnext_tiny": partial(_vision, "convnext_tiny"),
     "unet_block": lambda: (UNetBlock(640, 10), torch.randn(1, 640, 32, 32)),
     "whisper_base_encoder": _whisper_encoder,
+    **zoo_wide.MODELS,
 }
 
 
