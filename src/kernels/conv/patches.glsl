@@ -4,11 +4,18 @@
 
 uvec4 fetch_tap(uint group, uint image, uint channel, uvec3 pixel, uvec3 tap) {
   uvec3 at;
+#if image_WIDTH == 1
+  // Padding is loaded from the first pixel and masked, so that no load waits behind a branch.
+  const uint mask = find_source(pixel, tap, at) ? ~0u : 0u;
+  at &= mask;
+  return image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0] & mask;
+#else
   uvec4 piece = uvec4(0);
   if (find_source(pixel, tap, at)) {
     piece = image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0];
   }
   return piece;
+#endif
 }
 
 #if ROWS_OF_TAPS

@@ -26,7 +26,6 @@ constexpr auto kRegisterTilings = std::to_array<Tiling>({
 
 constexpr auto kCooperativeTilings = std::to_array<Tiling>({
     // Subgroups share one factor, and each has its own lines of the other.
-    {Cooperative, 64, 256, 32, 1, 4, 1, {false, true}},
     {Cooperative, 96, 128, 64, 1, 4, 1, {false, true}},
     {Cooperative, 64, 128, 64, 1, 4, 1, {false, true}},
     {Cooperative, 64, 128, 128, 1, 4, 2, {false, true}},

@@ -11,17 +11,28 @@ uvec4 OWN(decoded)(uvec4 held) { return decode_codes(held); }
 uvec4 OWN(decoded)(uvec4 held) { return held; }
 #endif
 
-// One accessor's width of elements. Past the end of K, both factors are zero.
+// One accessor's width of elements.
 uvec4 OWN(piece)(uint outer, uint k) {
-#if !WHOLE_LOOPS
-  if (k >= k_end) return uvec4(0);
-#endif
 #if IS_PATCHES
   return fetch_patch(batch, outer, k);
 #elif IS_QUANTIZED
   return fetch_codes(outer, k);
 #else
   return OWN(pack0)(OWN(fetch)(batch, outer, k))[0];
+#endif
+}
+
+// Past the end of K, both factors are zero. Single loads are masked, since each would otherwise wait
+// behind a branch.
+uvec4 OWN(piece_or_zero)(uint outer, uint k) {
+#if WHOLE_LOOPS
+  return OWN(piece)(outer, k);
+#elif WHOLE && ALONG_K == THREADS_ALONG_K
+  if (k >= k_end) return uvec4(0);
+  return OWN(piece)(outer, k);
+#else
+  const uint width = WHOLE > 0 ? VECTOR : 1;
+  return OWN(piece)(outer, min(k, (k_end - 1) / width * width)) & (k < k_end ? ~0u : 0u);
 #endif
 }
 
@@ -36,10 +47,10 @@ uvec4 OWN(chunk)(uint line, uint k) {
   k = min(k, k_end - VECTOR / width);
 #endif
 #if WHOLE
-  return OWN(piece)(outer, k);
+  return OWN(piece_or_zero)(outer, k);
 #else
   uvec4 chunk = uvec4(0);
-  REPEAT(i, VECTOR, insert_element(chunk, i, OWN(piece)(outer, k + i)));
+  REPEAT(i, VECTOR, insert_element(chunk, i, OWN(piece_or_zero)(outer, k + i)));
   return chunk;
 #endif
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "expr/glsl.h"
@@ -90,8 +91,7 @@ int result_width(const Problem& problem, const Tiling& tiling) {
   // Narrower vectors share the adding of slices among more threads.
   if (tiling.algorithm == Algorithm::Cooperative && tiling.slices == 1 && problem.n % 8 == 0)
     return 8;
-  const int group = vector_length(widened(problem.dtype));
-  return problem.n % group == 0 ? group : 1;
+  return static_cast<int>(std::gcd(problem.n, vector_length(widened(problem.dtype))));
 }
 
 void define_tiling(Shader& shader, const Problem& problem, const Tiling& tiling,

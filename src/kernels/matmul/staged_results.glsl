@@ -33,12 +33,20 @@ vec4 added_slices(uvec2 in_round) {
   return sum;
 }
 
+// One member of that group.
+float added_slices(uvec2 in_round, uint member) {
+  const uint first = in_round.x * RESULT_LINE + in_round.y / 4;
+  float sum = -0.0;
+  REPEAT(s, SLICES, sum += uintBitsToFloat(memory[first + s * ROUND_ROWS * RESULT_LINE][member]));
+  return sum;
+}
+
 void store_vector(uint round, uint i, out_Data data) {
   const uvec2 in_round = vector_in_round(i);
   if (in_round.x >= ROUND_ROWS) return;
   Results results[out_WIDTH];
-#if out_WIDTH == 1
-  results[0].r0 = added_slices(in_round)[in_round.y % 4];
+#if out_WIDTH < 4
+  REPEAT(e, out_WIDTH, results[e].r0 = added_slices(in_round, in_round.y % 4 + e));
 #else
   [[unroll]] for (int first = 0; first < out_WIDTH; first += 4) {
     const vec4 group = added_slices(in_round + uvec2(0, first));
