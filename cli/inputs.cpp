@@ -67,7 +67,7 @@ Ints parse_sizes(std::string_view text, std::string_view argument) {
 }
 
 void assign_shape(Slots& slots, std::string_view argument) {
-  check(argument.find('=') != std::string_view::npos, Fault::Value,
+  check(argument.contains('='), Fault::Value,
         "--shape {}: expected NAME=SIZES, where NAME is one of {}", argument, names_of(slots));
   Slot* slot = find_named(slots, argument);
   if (slot == nullptr) refuse_name(slots, argument);

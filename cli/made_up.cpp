@@ -47,7 +47,7 @@ HostArray generate(DType dtype, const Shape& sizes, const auto& next) {
 }  // namespace
 
 HostArray make_up(const formats::Port& port, const Shape& sizes, std::mt19937& random) {
-  const bool is_mask = port.dtype == DType::Bool || port.name.find("mask") != std::string::npos;
+  const bool is_mask = port.dtype == DType::Bool || port.name.contains("mask");
   if (is_mask || !is_floating(port.dtype)) return filled(port.dtype, sizes, is_mask ? 1 : 0);
   // Not a standard distribution, whose values differ from one library to the next.
   return generate(port.dtype, sizes, [&] { return Scalar((random() >> 8) * 0x1p-23 - 1); });

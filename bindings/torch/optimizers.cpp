@@ -55,7 +55,7 @@ void run_step(std::string_view name, const std::vector<IValue>& arguments) {
             count, argument.toListRef().size(), parameter.name);
     }
     const Role read = step.takes_value[roles.size()] ? Role::Value : Role::Plain;
-    roles.push_back(parameter.type.find('!') != std::string::npos ? Role::Written : read);
+    roles.push_back(parameter.type.contains('!') ? Role::Written : read);
   }
   MergedCalls calls;
   for (std::size_t i = 0; i < count; ++i) {

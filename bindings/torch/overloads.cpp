@@ -113,7 +113,7 @@ std::vector<Overload> find_overloads(std::string_view name_space) {
 
   std::vector<Overload> overloads;
   for (const auto& [full_name, op] : ops::registry().operators()) {
-    const bool is_aten = op.schema.name.find("::") == std::string::npos;
+    const bool is_aten = !op.schema.name.contains("::");
     const std::string name = (is_aten ? "aten::" : "") + op.schema.name;
     if (!op.is_eager || op.returns_view || name.substr(0, name.find("::")) != name_space) continue;
     const std::size_t dot = full_name.find('.');

@@ -45,7 +45,7 @@ void define_own_operators() {
   for (const auto& [name, op] : ops::registry().operators()) {
     if (!name.starts_with("pumice::")) continue;
     schemas.def(op.schema.text.c_str(), {at::Tag::pt2_compliant_tag});
-    if (op.schema.text.find('!') == std::string::npos) {
+    if (!op.schema.text.contains('!')) {
       autograd.impl(name.c_str(), torch::autograd::autogradNotImplementedFallback());
       continue;
     }

@@ -16,7 +16,7 @@ std::string_view setting(const char* name) {
 bool is_disabled(std::string_view name) {
   std::string list = fmt::format(",{},", setting("PUMICE_DISABLE"));
   std::erase(list, ' ');
-  return list.find(fmt::format(",{},", name)) != std::string::npos;
+  return list.contains(fmt::format(",{},", name));
 }
 
 }  // namespace pumice

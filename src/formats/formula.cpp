@@ -172,7 +172,7 @@ class Formula::Parser {
       require(stop == end && problem == std::errc());
       return Scalar(value);
     };
-    const bool is_float = digits.find('.') != std::string_view::npos;
+    const bool is_float = digits.contains('.');
     formula_.steps_.push_back({.number = is_float ? read(0.0) : read(std::int64_t{0})});
     return {std::string(digits)};
   }

@@ -155,7 +155,7 @@ std::vector<Condition> read_conditions(const Json& guards, const Leaves& inputs)
   std::vector<Condition> conditions;
   for (const Json& guard : guards.items()) {
     const std::string_view text = guard.string();
-    if (text.find(".stride()") != std::string_view::npos) continue;
+    if (text.contains(".stride()")) continue;
     const std::optional<Formula> formula = Formula::parse(text);
     if (!formula) {
       pin_sizes(text, inputs, conditions);

@@ -207,7 +207,7 @@ Terms add_call(Draft& draft, std::string op, Terms arguments, std::span<const De
   const runtime::Statement statement = runtime::resolve(op);
   if (statement.op == nullptr) return draft.add_all(std::move(op), std::move(arguments), results);
   const bool has_dtype = adapt_arguments(statement.op->schema, arguments, results);
-  const bool is_aten = op.find("::") == std::string::npos;
+  const bool is_aten = !op.contains("::");
   std::vector<Declared> sure(results.begin(), results.end());
   for (Declared& type : sure) {
     const bool is_sure = !type || statement.is_in_place || statement.op->returns_view ||

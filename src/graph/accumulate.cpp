@@ -155,7 +155,7 @@ struct Grouping {
   }
 
   Groups by_sorting() const {
-    const auto key_bits = static_cast<int>(std::bit_width<std::uint64_t>(slots));
+    const auto key_bits = std::bit_width<std::uint64_t>(slots);
     const auto [sorted, order] =
         sort(keys, {.dim = dim(), .count = keys.size(-1), .key_bits = key_bits}, DType::Int32);
     Stretches stretches{.keys = sorted};

@@ -93,8 +93,7 @@ Value float_sums(const Value& keys, const Value& terms, std::int64_t bins) {
   const Value own_peaks = take_at(peaks, Places::across({bins}, {0}, {own_bins}, 0, false));
 
   // Were every term in one bin, their sum would still fit.
-  const int spare =
-      62 - kFractionBits - static_cast<int>(std::bit_width<std::uint64_t>(keys.numel()));
+  const int spare = 62 - kFractionBits - std::bit_width<std::uint64_t>(keys.numel());
   const Value units = map(to_units, terms, own_peaks, graph.number(spare, DType::Int32));
   return map(from_units, tally_integers(Tally::Sum, keys, units, bins), peaks,
              graph.number(std::ldexp(1.0, -kFractionBits - spare), DType::Float32));

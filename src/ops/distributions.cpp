@@ -125,7 +125,7 @@ Int greatest_whole(DType dtype) {
 // The greatest integer up to `x` that a floating dtype holds.
 Int rounded_down(Int x, DType dtype) {
   const auto size = static_cast<std::uint64_t>(x < 0 ? ~x : x);
-  const int dropped = std::max(static_cast<int>(std::bit_width(size)) - digits_of(dtype), 0);
+  const int dropped = std::max(std::bit_width(size) - digits_of(dtype), 0);
   return x >> dropped << dropped;
 }
 

@@ -17,7 +17,7 @@ Operator& Registry::add(Operator op) {
   check(op.takes_value.size() == op.schema.parameters.size(),
         "the lowering of {} takes {} parameters, and its schema has {}", name,
         op.takes_value.size(), op.schema.parameters.size());
-  op.returns_view = op.schema.text.find("-> Tensor(a)") != std::string::npos;
+  op.returns_view = op.schema.text.contains("-> Tensor(a)");
   guard_against_complex(op);
   const auto [entry, is_new] = operators_.emplace(name, std::move(op));
   check(is_new, "{} is defined twice", name);

@@ -129,8 +129,7 @@ std::vector<Ref> written_arguments(const Statement& statement) {
   std::vector<Ref> written;
   for (std::size_t i = 0; i < statement.arguments.size(); ++i) {
     const bool is_self = i == 0 && statement.is_in_place && !statement.op->returns_view;
-    if (!is_self && statement.op->schema.parameters[i].type.find('!') == std::string::npos)
-      continue;
+    if (!is_self && !statement.op->schema.parameters[i].type.contains('!')) continue;
     for_each_ref(statement.arguments[i], [&](Ref ref) { written.push_back(ref); });
   }
   return written;

@@ -64,7 +64,7 @@ std::vector<Instruction> unwrap(const Instruction& wrapped, const ops::Schema& s
 
   Instruction call{wrapped.op};
   for (const auto& [type, name, default_text] : schema.parameters) {
-    const bool is_written = type.find('!') != std::string::npos;
+    const bool is_written = type.contains('!');
     call.positional.push_back(is_written ? written_view(wrapped, name, clones, parts, spare)
                                          : named(wrapped, name));
   }

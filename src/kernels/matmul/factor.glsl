@@ -22,8 +22,8 @@ uvec4 OWN(piece)(uint outer, uint k) {
 #endif
 }
 
-// Past the end of K, both factors are zero. Single loads are masked, since each would otherwise wait
-// behind a branch.
+// Past the end of K, both factors are zero. Single loads are masked, since each would otherwise
+// wait behind a branch.
 uvec4 OWN(piece_or_zero)(uint outer, uint k) {
 #if WHOLE_LOOPS
   return OWN(piece)(outer, k);
