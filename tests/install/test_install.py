@@ -55,7 +55,7 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def oldest(tmp_path_factory):
     user = Environment(tmp_path_factory.mktemp("oldest"))
-    user.pip("install", f"torch=={OLDEST_TORCH}.*", "torchvision", "pytest")
+    user.pip("install", f"torch=={OLDEST_TORCH}.*", "torchvision", "transformers", "pytest")
     user.pip("install", "scikit-build-core", "nanobind", "py-rattler")
     user.pip("install", "--no-build-isolation", SOURCE)
     return user
