@@ -61,7 +61,7 @@ def _wav2vec2() -> Built:
 def _diffusion_unet() -> Built:
     from diffusers import UNet2DModel
 
-    model = UNet2DModel(block_out_channels=(64, 128, 256, 256), attention_head_dim=64)
+    model: Any = UNet2DModel(block_out_channels=(64, 128, 256, 256), attention_head_dim=64)
     called = Called(model, lambda m, x: m(x, x.new_full((1,), 500)).sample)
     return called, torch.randn(1, 3, 64, 64)
 
