@@ -7,7 +7,7 @@
 namespace pumice::formats {
 
 // Each use of a name copies its term, so a list could double at every step of a short file.
-inline const runtime::Term& nameable(const runtime::Term& term) {
+inline runtime::Term nameable(const runtime::Term& term) {
   check(!std::holds_alternative<std::vector<runtime::Term>>(term.held) &&
             !std::holds_alternative<std::string>(term.held),
         Fault::Value, "a list or a string stands where a tensor or a number should");

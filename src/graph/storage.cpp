@@ -84,7 +84,8 @@ std::vector<const Node*> Storage::arrays(const Graph& graph) const {
 }
 
 const Node& Storage::home(const Node& node) const {
-  return arrays_[node.id].home != nullptr ? *arrays_[node.id].home : node;
+  const Node* const home = arrays_[node.id].home;
+  return *(home != nullptr ? home : &node);
 }
 
 void Storage::find_last_reads(const std::deque<Step>& steps) {

@@ -61,6 +61,7 @@ class Registry {
   template <class Result, class... Parameters>
   Operator& define_function(std::string_view schema,
                             const std::function<Result(Graph&, Parameters...)>& f) {
+    // NOLINTNEXTLINE(misc-unused-parameters): it does not look inside the generic lambda
     const auto lowering = [f](Graph& graph, std::span<const Argument> arguments) {
       return [&]<std::size_t... I>(std::index_sequence<I...>) {
         return Values{f(graph, unpack<std::decay_t<Parameters>>(arguments[I])...)};

@@ -1,16 +1,17 @@
 # The readers and the planners, under libFuzzer, ASan and UBSan. Nothing here opens a device.
+find_package(miniz CONFIG REQUIRED)
+
 if(NOT PUMICE_FUZZ)
   # This only tells clang-tidy how to read the sources.
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(pumice_fuzz OBJECT EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(pumice_fuzz PRIVATE pumice)
+  target_link_libraries(pumice_fuzz PRIVATE pumice miniz::miniz)
   compile_quickly(pumice_fuzz)
   return()
 endif()
 
 find_package(fmt CONFIG REQUIRED)
 find_package(libdeflate CONFIG REQUIRED)
-find_package(miniz CONFIG REQUIRED)
 
 set(library ${PROJECT_SOURCE_DIR}/src)
 set(folders base expr formats graph kernels ops runtime)

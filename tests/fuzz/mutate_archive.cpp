@@ -66,8 +66,8 @@ std::vector<json::value*> within(json::value& value, std::string_view key = {}) 
   return found;
 }
 
-json::value tagged(std::string_view tag, json::value value) {
-  return json::object{{tag, std::move(value)}};
+json::value tagged(std::string_view tag, const json::value& value) {
+  return json::object{{tag, value}};
 }
 
 // A part that is missing throws, which ends the mutation.
