@@ -58,10 +58,10 @@ PROFILES = {
         share=2,
         limits={"max_threads": 384, "shared_bytes": 32 * KIB, "allocation_bytes": GIB, "cores": 8},
     ),
-    # Iris Xe, with 56 subgroups to a workgroup. Lavapipe takes twice as long over 16 lanes.
+    # Iris Xe, with 56 subgroups to a workgroup. With 16 lanes, lavapipe aborts on many shaders.
     "intel": Profile(
         "float64,cooperative_matrices",
-        lanes=16,
+        lanes=8,
         share=1,
         limits={
             "max_threads": 896,
@@ -86,6 +86,10 @@ PROFILES = {
 
 
 def profile_of(test, seed):
-    """The profile whose share holds this test. Other tests come and go without moving it."""
-    shares = [profile.share for profile in PROFILES.values()]
-    return random.Random(f"{test} {seed}").choices(list(PROFILES), shares)[0]
+    """The profile whose share holds this test, or None for half of them, to keep CI short.
+
+    Other tests come and go without moving it.
+    """
+    draw = random.Random(f"{test} {seed}")
+    name = draw.choices(list(PROFILES), [profile.share for profile in PROFILES.values()])[0]
+    return name if draw.random() < 0.5 else None

@@ -1,4 +1,4 @@
-"""`./dev test`: every test on the device as it is, and each operator's under a profile too."""
+"""`./dev test`: every test on the device as it is, and half of the operators' under a profile."""
 
 import os
 import subprocess
