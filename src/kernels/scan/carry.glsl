@@ -73,11 +73,18 @@ void gather(uint chunk, uint column, uint y) {
 Partial[LANES] gathered_total(uint chunk, uint y) {
   Partial totals[LANES];
   [[unroll]] for (int lane = 0; lane < LANES; ++lane) {
-    totals[lane] = nothing();
+    Partial terms[GATHERED];
     [[unroll]] for (uint i = 0; i < GATHERED; ++i) {
-      const Partial more = combine(totals[lane], READ_TOTAL(totals, gathered[i], lane));
-      if (y * GATHERED + i < chunk) totals[lane] = more;
+      terms[i] = nothing();
+      if (y * GATHERED + i < chunk) terms[i] = READ_TOTAL(totals, gathered[i], lane);
     }
+    // In pairs, since a running sum of like terms rounds the same way each time.
+    [[unroll]] for (uint span = 1; span < GATHERED; span *= 2) {
+      [[unroll]] for (uint i = 0; i < GATHERED; i += 2 * span) {
+        terms[i] = combine(terms[i], terms[i + span]);
+      }
+    }
+    totals[lane] = terms[0];
   }
   return totals;
 }
