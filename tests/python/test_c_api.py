@@ -124,7 +124,7 @@ def test_wrong_calls(api, model):
         ([Tensor(INT64, 1, None, data)], BAD_ARGUMENT, "its sizes are null"),
         ([Tensor(INT64, 1, ints(2), None)], BAD_ARGUMENT, "its data is null"),
         ([Tensor(INT64, 1, ints(-2), data)], BAD_ARGUMENT, "negative size"),
-        ([Tensor(INT64, 1, ints(2**42), data, ints(0))], OUT_OF_MEMORY, "memory"),
+        ([Tensor(INT64, 1, ints(2**39), data, ints(0))], OUT_OF_MEMORY, "memory"),
         ([Tensor(INT64, 1, ints(2), data)], BAD_INDEX, "index 7"),
     ]:
         assert run(api, model, *tensors)[0] == status

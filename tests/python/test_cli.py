@@ -341,7 +341,8 @@ def test_made_up_floats_are_spread_and_seeded(export, dtype):
         ("ids=2x5", 2, "expected integers with commas between"),
         ("ids=-2,5", 2, "negative"),
         ("2,5", 2, "NAME is one of ids, mask, x"),
-        ("ids=2,100000000000", 1, "brings the inputs to 1.46 TiB"),
+        ("ids=2,50000000000", 1, "brings the inputs to 745.06 GiB"),
+        ("ids=2,100000000000", 2, "passes the limit of"),
     ],
 )
 def test_a_wrong_shape(text, shape, code, message):

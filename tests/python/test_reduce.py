@@ -225,6 +225,7 @@ def test_mean_is_one_dispatch(dim):
     assert counted("dispatches", lambda: x.mean(dim)) == 1
 
 
+@pytest.mark.once  # on a GPU with few cores these shapes are large too, which makes eight
 def test_new_shapes_share_a_few_shaders():
     draw = Draw(0)
     shapes = [(draw.randint(2, 200), draw.randint(2, 3000)) for _ in range(100)]

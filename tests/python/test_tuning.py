@@ -45,8 +45,9 @@ def test_the_command_keeps_its_winners(tmp_path):
     untuned = set(cache.iterdir())
     report = json.loads(output(cache, "pumice", "tune", model, *quick))
     assert min(report["before_us"], report["after_us"]) > 0
-    tuned = {file: file.stat().st_mtime_ns for file in cache.iterdir()}
+    # Reading a file renews its time, and writing one replaces it.
+    tuned = {file: file.stat().st_ino for file in cache.iterdir()}
     assert set(tuned) > untuned
 
     output(cache, "pumice", "tune", model, *quick)
-    assert {file: file.stat().st_mtime_ns for file in cache.iterdir()}.items() >= tuned.items()
+    assert {file: file.stat().st_ino for file in cache.iterdir()}.items() >= tuned.items()
