@@ -108,7 +108,7 @@ class Call {
   gpu::Span allocate(std::uint64_t bytes) { return {&buffers_.emplace_back(0, bytes), 0, bytes}; }
 
   static Input view(const gpu::Span& base, DType dtype, const Layout& layout) {
-    const runtime::Tensor tensor = runtime::tensor_in(base, dtype, layout);
+    runtime::Tensor tensor = runtime::tensor_in(base, dtype, layout);
     const auto& [buffer, offset, size] = tensor.data;
     expect(size == 0 || (layout.begin() == layout.offset && offset <= buffer->size &&
                          size <= buffer->size - offset),

@@ -1,5 +1,5 @@
 // libFuzzer's entry points. An input is a whole file, whose first bytes tell its format.
-#include <cstring>
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <spanstream>
@@ -87,7 +87,7 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
     file = fuzz::mutate_archive(*file, chance);
   }
   if (!file || file->size() > most || chance.one_in(16)) return LLVMFuzzerMutate(data, size, most);
-  std::memcpy(data, file->data(), file->size());
+  std::ranges::copy(*file, data);
   return file->size();
 }
 }
