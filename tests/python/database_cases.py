@@ -132,16 +132,16 @@ class Operator:
         info = self._info
         if check == "errors":
             has_errors = dtype == torch.float32 and info.error_inputs_func
-            errors = info.error_inputs("cpu") if has_errors else []
+            errors = info.error_inputs_func(info, "cpu") if has_errors else []
             return [self._call(error.sample_input) for error in errors]
         if check == "backward":
             if not info.supports_autograd or dtype not in info.supported_backward_dtypes("cpu"):
                 return []
-            samples = info.sample_inputs("cpu", dtype, requires_grad=True)
+            samples = self._samples(dtype, requires_grad=True)
             return [_backward(self._call(x), x.output_process_fn_grad) for x in samples]
         if not info.supports_dtype(dtype, "cpu"):
             return []
-        samples = [*info.sample_inputs("cpu", dtype)]
+        samples = self._samples(dtype, requires_grad=False)
         calls = [self._call(sample) for sample in samples]
         if check == "strided":
             return [_strided(call) for call in calls]
@@ -154,6 +154,10 @@ class Operator:
             for call, sample in zip(calls, samples, strict=True)
             if info.inplace_variant and not sample.broadcasts_input
         ]
+
+    def _samples(self, dtype, requires_grad):
+        # `sample_inputs` walks the stack for each sample, which takes longer than to run it.
+        return [*self._info.sample_inputs_func(self._info, "cpu", dtype, requires_grad)]
 
     def _call(self, sample):
         first = _without_ties(sample.input) if self.name in CHOOSE_AMONG_TIES else sample.input

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import torch
+from torch.testing._internal.common_utils import set_rng_seed
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -32,7 +33,12 @@ class Case(NamedTuple):
 class Outcome(NamedTuple):
     verdict: str
     detail: str = ""
-    is_complete: bool = True  # whether every sample ran
+    tried: int = 0
+    samples: int = 0
+    setup: str = ""  # the release of PyTorch, and the device
+
+    def covers(self, most_samples=None):
+        return self.tried >= min(self.samples, most_samples or self.samples)
 
 
 class _RandomnessWatcher(TorchDispatchMode):
@@ -161,19 +167,23 @@ def _judge_call(call, dtype, check):
     return Outcome("cpu", fallback) if fallback else Outcome("passes")
 
 
-def judge(case, most_samples=None, seed=0):
-    """The worst outcome of a case's samples."""
+def _setup():
+    release = torch.__version__.partition("+")[0]
+    return f"PyTorch {release} on {torch.vulkan.get_device_name().partition(' (')[0]}"
+
+
+def judge(case, earlier=None, most_samples=None, seed=0):
+    """The worst outcome of a case's samples. It goes on from an earlier one of the same seed."""
     dtype = getattr(torch, case.dtype)
+    worst = earlier if earlier and earlier.setup == _setup() else Outcome("skipped")
+    start = worst.tried
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.manual_seed(0)
+        set_rng_seed(0)
         calls = [*enumerate(ENTRIES[case.entry].calls(dtype, case.check))]
-        chosen = random.Random(f"{case} {seed}").sample(
-            calls, min(len(calls), most_samples or len(calls))
-        )
-        outcomes = [(_judge_call(call, dtype, case.check), i) for i, call in chosen]
-    worst, i = max(
-        outcomes, key=lambda pair: VERDICTS.index(pair[0].verdict), default=(Outcome("skipped"), 0)
-    )
-    detail = worst.detail and f"sample {i}: {worst.detail}"
-    return Outcome(worst.verdict, detail, len(chosen) == len(calls))
+        random.Random(f"{case} {seed}").shuffle(calls)
+        for i, call in calls[start:most_samples]:
+            verdict, detail, *_ = _judge_call(call, dtype, case.check)
+            if VERDICTS.index(verdict) > VERDICTS.index(worst.verdict):
+                worst = Outcome(verdict, detail and f"sample {i}: {detail}")
+    return worst._replace(tried=len(calls[:most_samples]), samples=len(calls), setup=_setup())

@@ -46,17 +46,24 @@ def _is_failure(case, outcome):
     return outcome.verdict not in ("passes", "skipped")
 
 
-def surprises(outcomes, known):
-    """Messages for failures that are not known, and for known ones that are gone."""
+def new_failures(outcomes, known):
     expected = {(case, item.verdict) for item in known for case in item.cases()}
-    messages = [
-        f"{' '.join(case)}: {outcome.verdict}, {outcome.detail}"
+    return {
+        case: outcome
         for case, outcome in outcomes.items()
         if _is_failure(case, outcome) and (case, outcome.verdict) not in expected
+    }
+
+
+def surprises(outcomes, known):
+    """Messages for failures that are not known, and for known ones that are gone."""
+    messages = [
+        f"{' '.join(case)}: {outcome.verdict}, {outcome.detail}"
+        for case, outcome in new_failures(outcomes, known).items()
     ]
     for item in known:
         found = [outcomes.get(case) for case in item.cases()]
-        is_whole = all(outcome and outcome.is_complete for outcome in found)
+        is_whole = all(outcome and outcome.covers() for outcome in found)
         if is_whole and {outcome.verdict for outcome in found} - {"skipped"} == {"passes"}:
             messages.append(f"{item.line}: passes, so take it out of {PATH.name}")
     return messages

@@ -1,19 +1,19 @@
 """Writes docs/operators.md from a run of PyTorch's databases."""
 
 import textwrap
+from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
 
-import torch
-
-from database_cases import CHECKS, DTYPES, ENTRIES, Module
+from database_cases import CHECKS, DTYPES, ENTRIES, Module, Operator
 
 PATH = Path(__file__).parents[2] / "docs/operators.md"
 
 INTRODUCTION = """\
 PyTorch tests its operators with a database of sample calls, `op_db`, and its modules with
 `module_db`. `./dev test --full` makes those calls on the device and on the CPU, compares the
-results, and writes this page. Jiterator entries, which need CUDA, are left out.
+results, and writes this page. Jiterator entries, which need CUDA, are left out. A whole sweep takes
+hours: with `--journal FILE` it can stop and go on, and `--samples N` thins it.
 
 | Check | What it compares |
 | --- | --- |
@@ -26,6 +26,14 @@ results, and writes this page. Jiterator entries, which need CUDA, are left out.
 Floats must agree within 1e-5 in float32, 2e-3 in float16 and 1.6e-2 in bfloat16, or else be at most
 four times as far from a float64 run as the CPU is. Random results are compared by shape and dtype.
 """
+
+LEGEND = (
+    "Each cell counts the entries that pass with `PUMICE_STRICT=1`, plus those that are right"
+    " through the CPU fallback, of those that ran."
+)
+
+# Words in the reasons of known failures.
+LEFT_OUT = ("factorisations", "sparse")
 
 HEADINGS = {
     "cpu": "On the CPU",
@@ -67,13 +75,37 @@ def _exceptions(known):
         yield "\n".join(_wrapped(text, subsequent_indent="  ") for text in texts) or "None."
 
 
-def write_report(outcomes, known, device, most_samples=None):
-    thinned = f", on up to {most_samples} samples of each case" if most_samples else ""
-    legend = (
-        f"With PyTorch {torch.__version__.partition('+')[0]} on {device}{thinned}. Each cell counts"
-        " the entries that pass with `PUMICE_STRICT=1`, plus those that are right through the CPU"
-        " fallback, of those that ran."
+def _headline(outcomes, known):
+    left_out = {item.entry for item in known if any(word in item.reason for word in LEFT_OUT)}
+    verdicts = defaultdict(set)
+    for case, outcome in outcomes.items():
+        counts = isinstance(ENTRIES[case.entry], Operator) and case.entry not in left_out
+        if counts and case.dtype == "float32" and outcome.verdict != "skipped":
+            verdicts[case.entry].add(outcome.verdict)
+    passing = sum(found == {"passes"} for found in verdicts.values())
+    return (
+        f"Leaving out factorisations and sparse tensors, {passing} of the {len(verdicts)} operators"
+        f" that take float32 ({passing / max(len(verdicts), 1):.1%}) pass every check of it with"
+        " `PUMICE_STRICT=1`."
     )
-    parts = ["# Operators", INTRODUCTION.strip(), "## Results", _wrapped(legend)]
+
+
+def _sources(outcomes):
+    by_setup = defaultdict(list)
+    for outcome in outcomes.values():
+        if outcome.samples:
+            by_setup[outcome.setup].append(outcome)
+    lines = ["| Run with | Cases | Their samples | Tried | Fewest of a case |", "|" + " --- |" * 5]
+    for setup, found in sorted(by_setup.items()):
+        fewest = min((x.tried for x in found if not x.covers()), default="all")
+        samples, tried = sum(x.samples for x in found), sum(x.tried for x in found)
+        lines.append(f"| {setup} | {len(found):,} | {samples:,} | {tried:,} | {fewest} |")
+    return "\n".join(lines)
+
+
+def write_report(outcomes, known):
+    parts = ["# Operators", INTRODUCTION.strip(), "## Results"]
+    parts += [_wrapped(_headline(outcomes, known)), _wrapped(LEGEND)]
     parts += ["Operators:", _table(outcomes, False), "Modules:", _table(outcomes, True)]
+    parts += ["A case is an entry in one dtype and one check.", _sources(outcomes)]
     PATH.write_text("\n\n".join([*parts, *_exceptions(known)]) + "\n")
