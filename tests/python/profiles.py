@@ -5,10 +5,16 @@
 
 import dataclasses
 import random
+import tempfile
 from pathlib import Path
 
-BUILD = Path(__file__).parents[2] / "build"
+ROOT = Path(__file__).parents[2]
 KIB, GIB = 1 << 10, 1 << 30
+# The newest lavapipe aborts with more than 8 lanes. This one keeps device memory in files.
+OLD_LAVAPIPE = {
+    "VK_ADD_DRIVER_FILES": str(ROOT / ".env/old-lavapipe/share/vulkan/icd.d"),
+    "XDG_RUNTIME_DIR": tempfile.gettempdir(),
+}
 
 
 @dataclasses.dataclass
@@ -20,13 +26,13 @@ class Profile:
     storage: str = "buffers"  # as in PUMICE_STORAGE
 
     def environment(self):
-        return {
+        return (OLD_LAVAPIPE if self.lanes > 8 else {}) | {
             "PUMICE_DISABLE": self.hidden,
             "PUMICE_LIMITS": ",".join(f"{k}={v}" for k, v in (LEAST | self.limits).items()),
             "PUMICE_STORAGE": self.storage,
             "LP_NATIVE_VECTOR_WIDTH": str(32 * self.lanes),
             # Mesa's cache would hand code for one width to a process of another, which crashes.
-            "MESA_SHADER_CACHE_DIR": str(BUILD / f"mesa-cache-{self.lanes}"),
+            "MESA_SHADER_CACHE_DIR": str(ROOT / f"build/mesa-cache-{self.lanes}"),
         }
 
 
@@ -58,10 +64,10 @@ PROFILES = {
         share=2,
         limits={"max_threads": 384, "shared_bytes": 32 * KIB, "allocation_bytes": GIB, "cores": 8},
     ),
-    # Iris Xe, with 56 subgroups to a workgroup. With 16 lanes, lavapipe aborts on many shaders.
+    # Iris Xe, with 56 subgroups to a workgroup.
     "intel": Profile(
         "float64,cooperative_matrices",
-        lanes=8,
+        lanes=16,
         share=1,
         limits={
             "max_threads": 896,
