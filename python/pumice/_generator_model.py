@@ -14,7 +14,7 @@ from transformers.masking_utils import causal_mask_function
 
 _NAME = "pumice_cached"
 
-# Takes query, key and value, and then the scale, the window and the soft cap.
+# Takes the number of a cache, query, key and value, and then the scale, window and soft cap.
 Attend = Callable[..., torch.Tensor]
 
 
@@ -71,7 +71,7 @@ def last_logits(
         )
     finally:
         _current.reset(token)
-    if not 0 < cache.updates <= cache.attentions:
+    if not 0 < cache.updates <= len(cache.entries):
         raise NotImplementedError("it does not attend through Transformers' AttentionInterface")
     logits: torch.Tensor = result.logits[:, -1]
     return logits
@@ -83,23 +83,40 @@ def _cache_argument(model: Any) -> str:
 
 
 def cache_sizes(model: Any) -> tuple[list[tuple[int, int, torch.dtype]], int]:
-    """The heads, head size and dtype of each layer's keys and values, and the number of logits."""
+    """The heads, head size and dtype of each cache's keys and values, and the number of logits."""
     found: list[tuple[int, int, torch.dtype]] = []
 
-    def note(query: Any, key: Any, value: Any, *_options: Any) -> Any:
-        found.extend((x.shape[1], x.shape[3], x.dtype) for x in (key, value))
+    def note(index: int, query: Any, key: Any, value: Any, *_options: Any) -> Any:
+        found[2 * index : 2 * index + 2] = ((x.shape[1], x.shape[3], x.dtype) for x in (key, value))
         return query.new_empty(*query.shape[:3], value.shape[3])
 
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
         tokens = torch.zeros(1, 1, dtype=torch.int64, device=model.device)
         try:
-            logits = last_logits(model, tokens, tokens[0], tokens[0], note)
-        except (AttributeError, RuntimeError, TypeError) as error:
+            with _without_own_state(model):
+                logits = last_logits(model, tokens, tokens[0], tokens[0], note)
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
             name = type(model).__name__
             raise NotImplementedError(
                 f"Generator cannot run {name}, though its own generate may: {error}"
             ) from error
     return found, logits.shape[1]
+
+
+@contextlib.contextmanager
+def _without_own_state(model: Any) -> Iterator[None]:
+    """Undoes and refuses a module's change to its tensors, which a trace would not repeat."""
+    before = [(vars(module), vars(module).copy()) for module in model.modules()]
+    changed: list[str] = []
+    try:
+        yield
+    finally:
+        for now, old in before:
+            changed += (k for k, x in now.items() if torch.is_tensor(x) and x is not old.get(k))
+            now.clear()
+            now.update(old)
+    if changed:
+        raise NotImplementedError(f"it keeps state outside its cache, in {changed[0]}")
 
 
 @dataclasses.dataclass
@@ -109,7 +126,15 @@ class _Cache:
     attend: Attend
     length: torch.Tensor
     updates: int = 0
-    attentions: int = 0
+    entries: list[tuple[torch.Tensor, torch.Tensor]] = dataclasses.field(default_factory=list)
+
+    def index_of(self, key: torch.Tensor, value: torch.Tensor) -> int:
+        """A layer that attends to an earlier one's keys and values shares its cache."""
+        for index, entry in enumerate(self.entries):
+            if entry[0] is key and entry[1] is value:
+                return index
+        self.entries.append((key, value))
+        return len(self.entries) - 1
 
     def update(self, key: Any, value: Any, *_args: Any, **_kwargs: Any) -> tuple[Any, Any]:
         self.updates += 1
@@ -132,6 +157,9 @@ _current = contextvars.ContextVar[_Cache]("cache")
 @dataclasses.dataclass
 class _CausalMask:
     window: int | None
+
+    def __getitem__(self, _last_queries: Any) -> "_CausalMask":
+        return self
 
 
 def _mask(mask_function: Any, config: Any, **options: Any) -> _CausalMask:
@@ -162,7 +190,7 @@ def _attention(
     if lacking:
         raise NotImplementedError(f"cached attention lacks this model's {', '.join(lacking)}")
     cache = _current.get()
-    cache.attentions += 1
+    index = cache.index_of(key, value)
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
-    result = cache.attend(query, key, value, scale, attention_mask.window, softcap)
+    result = cache.attend(index, query, key, value, scale, attention_mask.window, softcap)
     return result.transpose(1, 2), None

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from pumice import _compile_program, _export, _torch
 from pumice._generator_model import adapted, cache_sizes, last_logits
@@ -67,10 +68,13 @@ class Step(torch.nn.Module):
         """Gives a column of next tokens, and their logits."""
         position, start, seed = counters[0, :1], counters[0, 1:2], counters[0, 2:3]
         first = counters[:, 3]
-        unused = iter(caches)
 
-        def attend(query: Any, key: Any, value: Any, *options: Any) -> Any:
-            state = (next(unused), next(unused), position, first)
+        def attend(index: int, query: Any, key: Any, value: Any, *options: Any) -> Any:
+            at = position
+            # A layer that shares a cache needs only the last token's query, and may drop the rest.
+            if not statically_known_true((dropped := key.shape[2] - query.shape[2]) == 0):
+                key, value, at = key[:, :, dropped:], value[:, :, dropped:], position + dropped
+            state = (caches[2 * index], caches[2 * index + 1], at, first)
             return torch.ops.pumice.cached_attention(query, key, value, *state, *options)
 
         slots = position + torch.arange(tokens.shape[1], device=tokens.device)

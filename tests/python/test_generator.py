@@ -213,11 +213,29 @@ def test_a_refusal_leaves_it_usable(options, error, message):
     assert_generates_alike(pair("llama"), prompt(3), max_new_tokens=2)
 
 
+@pytest.mark.usefixtures("_small_chunks")
+def test_layers_that_share_keys_share_a_cache():
+    config = hf.Gemma4TextConfig(
+        **TEXT,
+        head_dim=16,
+        global_head_dim=16,
+        layer_types=["full_attention"] * 2,
+        num_kv_shared_layers=1,
+        hidden_size_per_layer_input=0,
+    )
+    model = build(lambda: hf.Gemma4ForCausalLM(config))
+    generator = pumice.Generator(copy.deepcopy(model).to(DEVICE), CONTEXT)
+    assert_generates_alike((model, generator), prompt(7))
+    assert len(generator._session._state.caches) == 2
+
+
 def test_refuses_attention_that_it_would_get_wrong():
     sinks = hf.GptOssConfig(**TEXT, head_dim=32, num_local_experts=2, num_experts_per_tok=1)
     recurrent = hf.MambaConfig(vocab_size=211, hidden_size=16, num_hidden_layers=1)
     own = hf.BloomConfig(vocab_size=211, hidden_size=16, n_layer=1, n_head=2)
+    stateful = hf.RecurrentGemmaConfig(**TEXT | {"num_hidden_layers": 3}, lru_width=64)
     for config, message in (
+        (stateful, "state outside its cache"),
         (sinks, "s_aux"),
         (recurrent, "Interface|Mamba"),
         (own, "BloomForCausalLM"),
