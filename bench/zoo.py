@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 import zoo_wide
-from zoo_wide import Built, Called
+from zoo_parts import Built, Called
 
 
 class UNetBlock(nn.Module):

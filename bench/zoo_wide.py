@@ -7,18 +7,7 @@ import torch
 import torchvision
 from torch import nn
 
-Built = tuple[nn.Module, torch.Tensor]
-
-
-class Called(nn.Module):
-    """A model as a function from one tensor to another."""
-
-    def __init__(self, model: nn.Module, call: Callable[[Any, torch.Tensor], Any]) -> None:
-        super().__init__()
-        self.model, self.call = model, call
-
-    def forward(self, x: torch.Tensor) -> Any:
-        return self.call(self.model, x)
+from zoo_parts import Built, Called
 
 
 def _calibrated(model: nn.Module, x: torch.Tensor) -> Built:
