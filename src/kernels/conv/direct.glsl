@@ -15,19 +15,11 @@ uint channel;
 uvec3 first_pixel;
 Results results[STRIP][out_WIDTH];
 
-// Padding is loaded from the first pixel and masked, so that no load waits behind a branch.
-uvec4 fetch_source(uint source_channel, uvec3 pixel, uvec3 tap) {
-  uvec3 at;
-  const uint mask = find_source(pixel, tap, at) ? ~0u : 0u;
-  at &= mask;
-  return image_pack0(image_fetch(group, image, source_channel, at.z, at.y, at.x))[0] & mask;
-}
-
 void add_line(uint source_channel, uvec3 first_tap) {
   uvec4 sources[SOURCES];
   [[unroll]] for (uint i = 0; i < SOURCES; ++i) {
     const uint pixel = min(i / SHIFT, STRIP - 1);
-    sources[i] = fetch_source(source_channel, first_pixel + pixel * ALONG,
+    sources[i] = fetch_masked(group, image, source_channel, first_pixel + pixel * ALONG,
                               first_tap + (i - pixel * SHIFT) * ALONG);
   }
   [[unroll]] for (uint i = 0; i < LINE; ++i) {

@@ -1,4 +1,5 @@
-// Where a convolution's taps fall in the image.
+// Where a convolution's taps fall in the image, and what they read there. The accessor's axes are
+// the group, the image, the channel, z, y and x.
 
 // Takes a pixel's coordinates off an index over [..., z, y, x] of the grid.
 uvec3 peel_pixel(inout uint index) {
@@ -40,4 +41,15 @@ bool find_source(uvec3 pixel, uvec3 tap, out uvec3 source) {
   inside = inside && source.z < image_depth;
 #endif
   return inside;
+}
+
+uvec4 fetch_at(uint group, uint image, uint channel, uvec3 at) {
+  return image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0];
+}
+
+// Padding is loaded from the first pixel and masked, so that no load waits behind a branch.
+uvec4 fetch_masked(uint group, uint image, uint channel, uvec3 pixel, uvec3 tap) {
+  uvec3 at;
+  const uint mask = find_source(pixel, tap, at) ? ~0u : 0u;
+  return fetch_at(group, image, channel, at & mask) & mask;
 }

@@ -1,20 +1,15 @@
-// An image as a factor of a product, with a row for each pixel of the result. The accessor's axes
-// are the group, the image, the channel, z, y and x.
+// An image as a factor of a product, with a row for each pixel of the result.
 #include "kernels/conv/geometry.glsl"
 
+// For a whole chunk, masking would cost more than the branch.
 uvec4 fetch_tap(uint group, uint image, uint channel, uvec3 pixel, uvec3 tap) {
-  uvec3 at;
 #if image_WIDTH == 1
-  // Padding is loaded from the first pixel and masked, so that no load waits behind a branch.
-  const uint mask = find_source(pixel, tap, at) ? ~0u : 0u;
-  at &= mask;
-  return image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0] & mask;
+  return fetch_masked(group, image, channel, pixel, tap);
 #else
-  uvec4 piece = uvec4(0);
-  if (find_source(pixel, tap, at)) {
-    piece = image_pack0(image_fetch(group, image, channel, at.z, at.y, at.x))[0];
-  }
-  return piece;
+  uvec3 at;
+  uvec4 chunk = uvec4(0);
+  if (find_source(pixel, tap, at)) chunk = fetch_at(group, image, channel, at);
+  return chunk;
 #endif
 }
 

@@ -25,19 +25,20 @@ void share_round(int round) {
   REPEAT(i, ROUND_FRAGMENTS, REPEAT(j, FRAGMENTS_N, share_sums(round, i, j)));
 }
 
-// The group of four results that holds this one.
-vec4 added_slices(uvec2 in_round) {
-  const uint first = in_round.x * RESULT_LINE + in_round.y / 4;
+// Where slice s has the group of four results that holds this one.
+uint group_in_slice(uvec2 in_round, int s) {
+  return (s * ROUND_ROWS + in_round.x) * RESULT_LINE + in_round.y / 4;
+}
+
+vec4 added_group(uvec2 in_round) {
   vec4 sum = vec4(-0.0);
-  REPEAT(s, SLICES, sum += uintBitsToFloat(memory[first + s * ROUND_ROWS * RESULT_LINE]));
+  REPEAT(s, SLICES, sum += uintBitsToFloat(memory[group_in_slice(in_round, s)]));
   return sum;
 }
 
-// One member of that group.
-float added_slices(uvec2 in_round, uint member) {
-  const uint first = in_round.x * RESULT_LINE + in_round.y / 4;
+float added_result(uvec2 in_round) {
   float sum = -0.0;
-  REPEAT(s, SLICES, sum += uintBitsToFloat(memory[first + s * ROUND_ROWS * RESULT_LINE][member]));
+  REPEAT(s, SLICES, sum += uintBitsToFloat(memory[group_in_slice(in_round, s)][in_round.y % 4]));
   return sum;
 }
 
@@ -46,10 +47,10 @@ void store_vector(uint round, uint i, out_Data data) {
   if (in_round.x >= ROUND_ROWS) return;
   Results results[out_WIDTH];
 #if out_WIDTH < 4
-  REPEAT(e, out_WIDTH, results[e].r0 = added_slices(in_round, in_round.y % 4 + e));
+  REPEAT(e, out_WIDTH, results[e].r0 = added_result(in_round + uvec2(0, e)));
 #else
   [[unroll]] for (int first = 0; first < out_WIDTH; first += 4) {
-    const vec4 group = added_slices(in_round + uvec2(0, first));
+    const vec4 group = added_group(in_round + uvec2(0, first));
     REPEAT(e, 4, results[first + e].r0 = group[e]);
   }
 #endif
