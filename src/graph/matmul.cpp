@@ -5,6 +5,7 @@
 #include "graph/bounds.h"
 #include "graph/builder.h"
 #include "graph/matvec.h"
+#include "kernels/matmul/extend.h"
 #include "kernels/matmul/matmul.h"
 
 namespace pumice::graph {
@@ -17,6 +18,16 @@ class Matmul final : public Primitive {
   void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
             std::span<const kernels::Body> outputs) const override {
     kernels::plan_product(launches, kernels::matmul_product(inputs[0], inputs[1], outputs[0]));
+  }
+};
+
+class Extension final : public Primitive {
+ public:
+  void describe(Hasher& hasher) const override { hasher << "extension"; }
+
+  void plan(kernels::Launches& launches, std::span<const kernels::Body> inputs,
+            std::span<const kernels::Body> outputs) const override {
+    kernels::plan_extension(launches, inputs[0], outputs[0]);
   }
 };
 
@@ -60,11 +71,9 @@ Value in_whole_chunks(const Value& x, const Dims& order) {
   Shape sizes = x.sizes();
   sizes[dim] = round_up(sizes[dim], kernels::vector_length(x.dtype()));
   if (sizes == x.sizes()) return copy(x, order);
-  const Layout layout = Layout::dense(sizes, order);
-  Layout tail{sizes, layout.strides, x.size(dim)};
-  tail.sizes[dim] -= x.size(dim);
-  return assemble(x.dtype(), layout, {x, x.graph().number(0, x.dtype())},
-                  {{x.sizes(), layout.strides}, tail});
+  const Value lines = kernel(std::make_shared<Extension>(), {permute(x, order)},
+                             widened(x.dtype()), Layout::contiguous(pick(sizes, order)));
+  return cast(lines, x.dtype()).with(Layout::dense(sizes, order));
 }
 
 Value transpose_last(const Value& x) { return transpose(x, x.rank() - 2, x.rank() - 1); }
