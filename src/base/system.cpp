@@ -5,11 +5,21 @@
 #include <unistd.h>
 #endif
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "base/settings.h"
 
 namespace pumice {
 
 namespace fs = std::filesystem;
+
+void release_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 #ifdef _WIN32
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/stats.h"
+#include "base/system.h"
 #include "gpu/compiler.h"
 #include "gpu/exit.h"
 #include "gpu/limits.h"
@@ -17,6 +18,9 @@ namespace {
 
 // Pipelines that no plan holds, kept in case their model is loaded again.
 constexpr std::size_t kMostIdle = 256;
+// A large shader takes some 80 MiB to compile, which glibc would keep for each thread that ever did.
+// Releasing it takes milliseconds, so that waits for this much compiling.
+constexpr std::chrono::milliseconds kCompilingPerRelease{200};
 
 // What the disk keeps of a pipeline.
 struct Binaries {
@@ -100,6 +104,9 @@ void Pipelines::trim() {
   for (const auto& [request, key] : idle | std::views::drop(kMostIdle)) {
     context_.submitter->keep(std::move(entries_.extract(key).mapped().pipeline));
   }
+  if (compiling_ < kCompilingPerRelease) return;
+  compiling_ = {};
+  release_free_memory();
 }
 
 std::shared_ptr<Pipeline> Pipelines::find(std::uint64_t key, bool pins) {
@@ -112,14 +119,17 @@ std::shared_ptr<Pipeline> Pipelines::find(std::uint64_t key, bool pins) {
   return entry.pipeline;
 }
 
-void Pipelines::complete(Pipeline& pipeline, const Source& source, bool is_divisible) const {
+void Pipelines::complete(Pipeline& pipeline, const Source& source, bool is_divisible) {
   const std::scoped_lock building(pipeline.building_);
   if (pipeline.handle()) return;
   const auto held = hold_off_exit();
+  const auto start = std::chrono::steady_clock::now();
   ShaderSource shader = source();
   if (context_.traits.software) add_macro(shader, "IS_SOFTWARE");
   pipeline.handle_ = build(shader, is_divisible);
   pipeline.is_divisible_ = is_divisible;
+  const std::scoped_lock lock(mutex_);
+  compiling_ += std::chrono::steady_clock::now() - start;
 }
 
 Owned<vk::Pipeline> Pipelines::build(const ShaderSource& source, bool is_divisible) const {

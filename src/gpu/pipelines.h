@@ -1,6 +1,7 @@
 // A device's compiled kernels, in memory and on disk.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -41,6 +42,7 @@ class Pipelines {
   // Whether it has been asked for.
   bool has(std::uint64_t key);
 
+  // Drops old pipelines that no plan holds, and memory that compiling has left behind.
   void trim();
 
  private:
@@ -51,7 +53,7 @@ class Pipelines {
   };
 
   std::shared_ptr<Pipeline> find(std::uint64_t key, bool pins);
-  void complete(Pipeline& pipeline, const Source& source, bool is_divisible) const;
+  void complete(Pipeline& pipeline, const Source& source, bool is_divisible);
   Owned<vk::Pipeline> build(const ShaderSource& source, bool is_divisible) const;
 
   const Context& context_;
@@ -60,6 +62,7 @@ class Pipelines {
   std::unordered_map<std::uint64_t, Entry> entries_;
   std::uint64_t requests_ = 0;
   bool has_grown_ = false;  // since it was trimmed
+  std::chrono::steady_clock::duration compiling_{};  // since free memory was released
 };
 
 }  // namespace pumice::gpu
