@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Model:
         self._core = core
         self._port_type = _runtime.Port
         self._arguments = self._core.arguments
+        self._is_flat = all(isinstance(x, _runtime.Port) for x in self._arguments.values())
         self._result = self._core.result
         self.inputs = self._core.inputs
         self.outputs = self._core.outputs
@@ -64,14 +66,17 @@ class Model:
         return f"pumice.Model({self.inputs} -> {self.outputs})"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        values = list(self._flatten(self._arguments, self._bind(args, kwargs), ""))
-        if any(map(_is_tensor, values)):
-            from pumice import _load_tensors
+        values: Sequence[Any] = args
+        if kwargs or not self._is_flat or len(args) != len(self.inputs):
+            values = list(self._flatten(self._arguments, self._bind(args, kwargs), ""))
+        run = self._run_tensors if any(map(_is_tensor, values)) else self._run_arrays
+        return self._nest(self._result, iter(run(values)))
 
-            results = _load_tensors.run(self._core, self.inputs, values)
-        else:
-            results = self._run_arrays(values)
-        return self._nest(self._result, iter(results))
+    @cached_property
+    def _run_tensors(self) -> Callable[[Sequence[Any]], Any]:
+        from pumice._load_tensors import Runner
+
+        return Runner(self._core)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = list(self._arguments)

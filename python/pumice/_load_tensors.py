@@ -1,6 +1,7 @@
 """Runs a loaded model on PyTorch's tensors."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -8,22 +9,52 @@ import torch
 from pumice import _runtime
 from pumice._load import check_dtype, to_array, write_back
 
-Ports = Sequence[_runtime.Port]
 
+class Runner:
+    """Holds what each call would otherwise work out again, which a small model would feel."""
 
-def run(model: _runtime.Model, ports: Ports, values: Sequence[Any]) -> list[Any]:
-    on_host = all(value.is_cpu for value in values if isinstance(value, torch.Tensor))
-    device = torch.device("cpu") if on_host else torch.device("vulkan", model.device)
-    inputs = [_prepare(port, value, device) for port, value in zip(ports, values, strict=True)]
-    if on_host:
-        results = model.run([(x, torch.is_tensor(x) or x.flags.writeable) for x in inputs], True)
-    else:
+    def __init__(self, model: _runtime.Model) -> None:
+        self._model = model
+        self._ports = model.inputs
+        self._writes = any(port.is_written for port in self._ports)
+        self._dtypes = [getattr(torch, port.dtype) for port in self._ports]
+        self._are_row_major = all(port.order == sorted(port.order) for port in self._ports)
+
+    @cached_property
+    def _device(self) -> torch.device:
+        return torch.device("vulkan", self._model.device)
+
+    @cached_property
+    def _queue(self) -> Any:
         from pumice import _torch
 
-        results = _torch.Compiled(model)(*inputs)
-    with torch.no_grad():
-        write_back(ports, inputs, values)
-    return results
+        return _torch.Compiled(self._model)
+
+    def __call__(self, values: Sequence[Any]) -> Any:
+        if self._are_row_major and all(map(self._is_ready, values, self._dtypes)):
+            return self._queue(*values)
+        on_host = all(value.is_cpu for value in values if isinstance(value, torch.Tensor))
+        device = torch.device("cpu") if on_host else self._device
+        inputs = [_prepare(*pair, device) for pair in zip(self._ports, values, strict=True)]
+        if on_host:
+            pairs = [(x, torch.is_tensor(x) or x.flags.writeable) for x in inputs]
+            results = self._model.run(pairs, True)
+        else:
+            results = self._queue(*inputs)
+        if self._writes:
+            with torch.no_grad():
+                write_back(self._ports, inputs, values)
+        return results
+
+    def _is_ready(self, value: Any, dtype: torch.dtype) -> bool:
+        return (
+            isinstance(value, torch.Tensor)
+            and not value.is_cpu
+            and value.dtype is dtype
+            and value.device == self._device
+            and value.is_contiguous()
+            and not (value.requires_grad or value.is_neg())
+        )
 
 
 def _prepare(port: _runtime.Port, value: Any, device: torch.device) -> Any:

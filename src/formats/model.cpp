@@ -65,13 +65,27 @@ HostArray from_number(const Scalar& number) {
   return array;
 }
 
-void upload_tensor(gpu::Stream& stream, const runtime::Tensor& to, const HostTensor& from) {
-  const Layout target{to.sizes, to.strides};
-  const Layout source = layout_of(from);
-  if (source.permuted(target.order()).is_contiguous()) return stream.upload(to.data, from.data);
-  const HostArray packed(from.dtype, from.sizes);
-  copy_elements(from.dtype, packed.data.get(), target, from.data, source);
-  stream.upload(to.data, packed.data.get());
+// Null if the tensor is empty. `row_major` gives its one input's elements in that order.
+gpu::BufferPtr upload_tensor(gpu::Device& device, runtime::Executable& row_major,
+                             const HostTensor& tensor, const Dims& order) {
+  // The host transposes fewer than these in about the time of a submission.
+  constexpr std::int64_t kLeastForGpu = 1 << 14;
+  const Layout source = layout_of(tensor).permuted(order);
+  if (source.numel() == 0) return nullptr;
+  gpu::BufferPtr buffer = device.allocate(source.numel() * size_of(tensor.dtype));
+  const gpu::Span whole{buffer.get(), 0, buffer->size};
+  const bool has_no_gaps = source.permuted(source.order()).is_contiguous();
+  if (source.is_contiguous() || (has_no_gaps && source.numel() >= kLeastForGpu)) {
+    device.stream().upload(whole, tensor.data);
+    if (source.is_contiguous()) return buffer;
+    const runtime::Input input = runtime::tensor_in(whole, tensor.dtype, source);
+    return std::move(row_major.run({&input, 1}).buffers[0]);
+  }
+  const HostArray packed(tensor.dtype, source.sizes);
+  copy_elements(tensor.dtype, packed.data.get(), Layout::contiguous(source.sizes), tensor.data,
+                source);
+  device.stream().upload(whole, packed.data.get());
+  return buffer;
 }
 
 // A device has one record of bad indices, so calls take turns, or one could get another's error.
@@ -105,6 +119,8 @@ Model Model::load(const std::filesystem::path& path, gpu::Device& device, bool t
 
 Model::Model(gpu::Device& device, ModelFile file) : device_(&device) {
   const auto loaded = std::make_shared<LoadedFile>();
+  loaded->row_major = std::make_unique<runtime::Executable>(
+      device, runtime::Program{.inputs = {{"input"}}, .outputs = {{{runtime::Ref{0}}}}});
   for (Method& source : file.methods) {
     LoadedMethod& method = loaded->methods.emplace_back(
         LoadedMethod{source.name, std::move(source.interface),
@@ -164,13 +180,9 @@ Model::Uploaded Model::upload(std::span<const HostTensor> inputs) const {
     if (port.number) {
       uploaded.inputs.emplace_back(to_number(input));
     } else {
-      if (const std::int64_t count = numel(input.sizes); count > 0) {
-        buffer = device_->allocate(count * size_of(input.dtype));
-      }
-      const auto tensor =
-          runtime::tensor_in({buffer.get()}, input.dtype, Layout::dense(input.sizes, port.order));
-      if (buffer) upload_tensor(device_->stream(), tensor, input);
-      uploaded.inputs.emplace_back(tensor);
+      buffer = upload_tensor(*device_, *file_->row_major, input, port.order);
+      uploaded.inputs.emplace_back(
+          runtime::tensor_in({buffer.get()}, input.dtype, Layout::dense(input.sizes, port.order)));
     }
   }
   return uploaded;

@@ -66,6 +66,7 @@ class Model {
   struct LoadedFile {
     std::vector<LoadedMethod> methods;
     std::map<std::string, gpu::BufferPtr> storages;  // by their names in the file
+    std::unique_ptr<runtime::Executable> row_major;  // for inputs that come in another order
   };
 
   Uploaded upload(std::span<const HostTensor> inputs) const;

@@ -180,11 +180,12 @@ ARRANGEMENTS = {
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
-def test_arrays_in_any_arrangement(order, load):
-    example = torch.empty_permuted((2, 3, 4, 5), order)
+@pytest.mark.parametrize("sizes", [(2, 3, 4, 5), (2, 3, 70, 50)])
+def test_arrays_in_any_arrangement(order, sizes, load):
+    example = torch.empty_permuted(sizes, order)
     run = load(lambda x: x.permute(order).view(2, -1) + 1, (example,))
     for name, arrange in ARRANGEMENTS.items():
-        x = arrange(torch.randn(2, 3, 4, 5).numpy())
+        x = arrange(torch.randn(sizes).numpy())
         np.testing.assert_array_equal(run(x), x.transpose(order).reshape(2, -1) + 1, name)
 
 
