@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/layout.h"
 
 namespace pumice::graph {
 namespace {
@@ -21,10 +22,11 @@ int should_swap(const Values& inputs, std::int64_t inner, std::int64_t outer) {
 }
 
 // The nesting of dims that PyTorch gives the result of an elementwise op, outermost first.
-Dims shared_order(const Values& inputs) {
+Dims shared_order(Values inputs) {
   Dims order = all_dims(inputs[0].rank());
   const auto is_row_major = [](const Value& x) { return x.layout.is_contiguous(); };
   if (std::ranges::all_of(inputs, is_row_major)) return order;
+  std::ranges::stable_partition(inputs, stays_channels_last);
   // An insertion sort, because broadcast dims leave the comparison without a total order.
   for (auto next = order.rbegin(); next != order.rend(); ++next) {
     auto moving = next;

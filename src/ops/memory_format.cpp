@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/layout.h"
+
 namespace pumice::ops {
 
 Dims channels_last_order(std::int64_t rank) {
@@ -36,8 +38,8 @@ Value copy_as(const Value& x, MemoryFormat format) {
 }
 
 Value in_format_of(const Value& input, const Value& result) {
-  return is_channels_last(input.layout) ? arranged(result, channels_last_order(input.rank()))
-                                        : contiguous(result);
+  const bool is_last = is_channels_last(input.layout) || stays_channels_last(input);
+  return is_last ? arranged(result, channels_last_order(input.rank())) : contiguous(result);
 }
 
 }  // namespace pumice::ops

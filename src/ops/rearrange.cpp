@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "graph/layout.h"
 #include "ops/memory_format.h"
 #include "ops/promotion.h"
 
@@ -15,7 +16,8 @@ Layout narrowed(const Layout& layout, std::int64_t dim, std::int64_t start, std:
 
 Layout layout_like(const Values& inputs, const Shape& sizes) {
   const auto is_last = [](const Value& x) { return is_channels_last(x.layout); };
-  return std::ranges::all_of(inputs, is_last)
+  return std::ranges::all_of(inputs, is_last) ||
+                 std::ranges::any_of(inputs, graph::stays_channels_last)
              ? Layout::dense(sizes, channels_last_order(std::ssize(sizes)))
              : Layout::contiguous(sizes);
 }

@@ -59,6 +59,18 @@ def test_merged_layers_store_their_results_rounded():
     assert touched <= 5 * gated(*inputs)[0].nbytes
 
 
+def test_a_row_major_operand_leaves_a_net_channels_last():
+    def net(x, first, second):
+        y = x + torch.conv2d(x, first, padding=1)
+        return [torch.conv2d(torch.cat([y, x[:, :4]], 1), second, padding=1)]
+
+    inputs = [torch.randn(1, 16, 40, 40), torch.randn(16, 16, 3, 3), torch.randn(8, 20, 3, 3)]
+    compiled = _torch.Compiled(0, translate(make_fx(net)(*inputs).graph, {1, 2}))
+    assert_near(compiled(*mirror(inputs, DEVICE))[0], net(*inputs)[0])
+    # The input's copy, two convolutions and the rest of the concatenation.
+    assert len(compiled.profile(*mirror(inputs, DEVICE))) == 4
+
+
 def write_each(a, b, c):
     a.add_(1)
     b.mul_(c.sum())
