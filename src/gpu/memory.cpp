@@ -1,11 +1,13 @@
 #include "gpu/memory.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
+#include "gpu/budget.h"
 #include "gpu/context.h"
 #include "gpu/images.h"
 #include "gpu/submitter.h"
@@ -173,6 +175,24 @@ std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t b
   check(memory->mapped != nullptr, Fault::Device,
         "the driver mapped memory at no address. An old lavapipe does unless XDG_RUNTIME_DIR is set");
   return memory;
+}
+
+std::uint64_t free_bytes(const Device& device) {
+  VmaAllocator allocator = device.context().allocator;
+  vmaSetCurrentFrameIndex(allocator, 0);  // which reads the budget afresh
+  std::array<VmaBudget, VK_MAX_MEMORY_HEAPS> budgets{};
+  vmaGetHeapBudgets(allocator, budgets.data());
+  const VkPhysicalDeviceMemoryProperties* memory = nullptr;
+  vmaGetMemoryProperties(allocator, &memory);
+
+  std::uint64_t most = 0;
+  for (std::uint32_t heap = 0; heap < memory->memoryHeapCount; ++heap) {
+    if ((memory->memoryHeaps[heap].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
+    const VmaBudget& room = budgets[heap];
+    most = std::max<std::uint64_t>(most, room.budget - std::min(room.usage, room.budget));
+  }
+  const MemoryStats stats = device.memory_stats();
+  return most + stats.reserved - stats.allocated;
 }
 
 }  // namespace pumice::gpu

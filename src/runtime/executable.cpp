@@ -4,6 +4,7 @@
 #include <deque>
 #include <mutex>
 
+#include "gpu/budget.h"
 #include "runtime/describe.h"
 #include "runtime/plan_cache.h"
 #include "runtime/read_back.h"
@@ -42,8 +43,7 @@ struct Executable::Parts {
       const auto* tensor = std::get_if<Tensor>(values[i]);
       if (tensor != nullptr && is_weight(script, refs[i])) bytes += tensor->data.size;
     }
-    return device.memory_stats().allocated + 2 * bytes <=
-           gpu::devices()[device.index()].memory_bytes;
+    return 2 * bytes <= gpu::free_bytes(device);
   }
 
   std::shared_ptr<Segment> find_segment(const Segment::Start& start, const InputValues& values,

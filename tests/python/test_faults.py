@@ -193,6 +193,22 @@ def test_the_cache_is_freed_before_memory_runs_out(limit):
     in_fresh_process(fill_memory, limit, **STAGED)
 
 
+def copies_of_weights(budget):
+    layers = [torch.nn.Linear(1024, 4096, device="vulkan") for _ in range(3)]
+    weight_bytes = torch.vulkan.memory_allocated()
+    x = torch.ones(9, 1024, device="vulkan")
+    driver.limit_memory(budget=driver.report()["live"]["bytes"] + int(budget * weight_bytes))
+    run = torch.compile(lambda x: sum(layer(x) for layer in layers))
+    with torch.no_grad():
+        run(x)
+    return round(torch.vulkan.memory_allocated() / weight_bytes)
+
+
+@pytest.mark.parametrize(("budget", "copies"), [(0.8, 1), (3, 2)])
+def test_weights_are_packed_only_while_memory_is_plentiful(budget, copies):
+    assert in_fresh_process(copies_of_weights, budget, **STAGED) == copies
+
+
 def interrupt_each_wait(path):
     model, x = pumice.load(path), X.vulkan()
     event = torch.vulkan.Event()
