@@ -51,6 +51,11 @@ class AttentionKernel final : public Primitive {
   // Keys and values are read again for each tile of queries, but a cache is in memory anyway.
   bool fuses_inputs() const override { return has_[PositionRole]; }
 
+  // Only queries are read once.
+  bool reads_through(std::size_t input, bool is_copy) const {
+    return pass_ == Pass::Forward && (input == QueryRole || (input <= ValueRole && is_copy));
+  }
+
   bool sums_head(std::size_t input) const {
     const std::size_t new_key = std::count(has_.begin(), has_.begin() + NewKeyRole, true);
     return has_[NewKeyRole] && (input == QueryRole || input == new_key);
@@ -80,6 +85,10 @@ class AttentionKernel final : public Primitive {
   AttentionOptions options_;
   std::array<bool, RoleCount> has_{};
 };
+
+const AttentionKernel* as_attention(const Node& node) {
+  return dynamic_cast<const AttentionKernel*>(node.as<Kernel>()->primitive.get());
+}
 
 Roles operands_of(const Attention& attention) {
   const auto& [query, key, value, options, mask, seed] = attention;
@@ -203,11 +212,22 @@ Decoded decode(const Attention& attention, const CachePlace& place, const Value&
 }
 
 bool sums_head(const Node& node, std::size_t input) {
-  const auto* attention = dynamic_cast<const AttentionKernel*>(node.as<Kernel>()->primitive.get());
+  const AttentionKernel* attention = as_attention(node);
   return attention != nullptr && attention->sums_head(input) &&
          node.inputs[input].size(-1) * size_of(node.inputs[input].dtype()) %
                  kernels::kVectorBytes ==
              0;
+}
+
+bool reads_through(const Node& node, std::size_t input, const Node& map) {
+  const AttentionKernel* attention = as_attention(node);
+  if (attention == nullptr || !map.as<Map>() || map.layout.rank() == 0) return false;
+  // The map has one array, whose rows it leaves as they lie.
+  const auto is_array = [](const Value& x) { return is_in_memory(*x.node); };
+  const auto source = std::ranges::find_if(map.inputs, is_array);
+  return std::ranges::count_if(map.inputs, is_array) == 1 && source->dtype() == map.dtype &&
+         source->strides().back() == 1 && map.layout.strides.back() == 1 &&
+         attention->reads_through(input, map.as<Map>()->expr.argument_index() >= 0);
 }
 
 }  // namespace pumice::graph

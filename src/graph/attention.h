@@ -64,4 +64,8 @@ Decoded decode(const Attention& attention, const CachePlace& place, const Value&
 // as a norm of the query or of the new key needs.
 bool sums_head(const Node& node, std::size_t input);
 
+// For fusion: whether the node is an attention that reads this map of an input as quickly as it
+// would read the map's result.
+bool reads_through(const Node& node, std::size_t input, const Node& map);
+
 }  // namespace pumice::graph

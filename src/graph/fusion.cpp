@@ -278,7 +278,8 @@ class Fuser {
       if (is_taken && kernel && !is_twin(reader, *kernel) && node.dtype != widened(node.dtype)) {
         return false;
       }
-      return (reader.is_in_stores() || reader.is_in_rows() || step.primitive->fuses_inputs()) &&
+      return (reader.is_in_stores() || reader.is_in_rows() || step.primitive->fuses_inputs() ||
+              reads_through(*step.kernels[0], reader.input(), node)) &&
              absorb_map(reader, node);
     }
     if (step.scatters || reader.get().is_index) return false;

@@ -183,6 +183,18 @@ def test_an_epilogue_fuses_into_a_compiled_call(queries, keys):
     check(compiled, *arguments, in_float64=True)
 
 
+def test_a_compiled_call_reads_through_copies_and_a_scaled_query():
+    def attend(joined):
+        query, key, value = joined.unflatten(2, (3, 2, 16)).permute(2, 0, 3, 1, 4)
+        return attention((query / 4).contiguous(), key.contiguous(), value.contiguous(), scale=1)
+
+    joined = Draw(0).values([1, 21, 96], torch.float32)
+    compiled = torch.compile(attend, dynamic=False)
+    check(lambda x: (attend if x.is_cpu else compiled)(x), joined, in_float64=True, strides=False)
+    moved = joined.to(DEVICE)
+    assert counted("dispatches", lambda: compiled(moved)) == 1
+
+
 def test_split_keys_give_the_same_bits_each_time():
     arguments = [x.to(DEVICE) for x in operands(1, 4000)]
     assert torch.equal(attention(*arguments).cpu(), attention(*arguments).cpu())
