@@ -12,6 +12,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from pumice import _compile_program, _export, _torch
+from pumice._generator_last_row import keep_last_rows
 from pumice._generator_model import adapted, cache_sizes, last_logits
 from pumice._generator_options import Sampling
 
@@ -103,6 +104,7 @@ class Step(torch.nn.Module):
             program = _export.decompose_lacking(program)
         weights = [x.to(self.model.device) if x.dim() else x for x in _weights_of(program)]
         graph = _with_sampling_inputs(program)
+        keep_last_rows(graph)
         inputs = graph.find_nodes(op="placeholder")
         unsteady = ("tokens", "earliest")
         steady = {i for i, node in enumerate(inputs) if node.name not in unsteady}

@@ -7,11 +7,13 @@ import pytest
 import torch
 import transformers as hf
 from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
 
 import pumice
 from models import DECODER, NO_END, SIZES, build
 from oracle import DEVICE, counted
 from pumice import _generator_session
+from pumice._generator_last_row import keep_last_rows
 
 CONTEXT = 64
 # Weights this large make each token depend on those before it.
@@ -102,6 +104,25 @@ def test_chunks_cover_a_prompt_with_little_padding():
     for count in range(1, 1200):
         padding = sum(_generator_session.chunks_for(count, (32, 128, 512))) - count
         assert 0 <= padding < min(256, max(32, count))
+
+
+def test_a_step_computes_only_the_rows_that_its_last_needs():
+    class Block(torch.nn.Linear):
+        def forward(self, x, bias):
+            mixed = super().forward(x).cumsum(1)
+            shared = super().forward(mixed)
+            y = shared + super().forward(shared.tanh()) * bias
+            y = y * y.square().mean(-1, keepdim=True)
+            return y[:, -1:], shared
+
+    block, inputs = Block(8, 8), (torch.randn(2, 5, 8), torch.randn(5, 8))
+    traced = torch.export.export(block, inputs).module()
+    keep_last_rows(traced.graph)
+    traced.recompile()
+    with FlopCounterMode(display=False) as counter:
+        actual = traced(*inputs)
+    assert_close(actual, block(*inputs))
+    assert counter.get_total_flops() == 2 * (5 + 5 + 1) * 2 * 8 * 8
 
 
 def test_the_model_is_left_as_it_was():
