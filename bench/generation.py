@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ CASES = {
     "7b": Case(MISTRAL_7B, 16),
     "7b-int4": Case(MISTRAL_7B, 4),
 }
+PLAIN = CASES["135m"]
 
 
 def build(shape: Shape, device: str) -> Any:
@@ -133,6 +134,33 @@ def with_pumice(case: Case, profiles: bool) -> Speeds:
     return speeds(generator.generate, prompt)
 
 
+def with_plain_generate(device: str) -> Speeds:
+    """Transformers' own `generate`, one operator at a time."""
+    import torch
+
+    from timing import warm_up
+
+    if device == "vulkan":
+        import pumice
+
+        pumice.enable()
+    model = build(PLAIN.shape, device)
+    prompt = torch.randint(PLAIN.shape.vocabulary, (1, PLAIN.prompt), device=device)
+    model.generate(prompt, max_new_tokens=NEW_TOKENS)
+    warm_up(device)
+    return speeds(model.generate, prompt)
+
+
+def print_plain_row() -> None:
+    import torch
+
+    cuda: Sequence[float] = ()
+    if torch.cuda.is_available():
+        # In a process of its own, since PyTorch serves one accelerator at a time.
+        cuda = json.loads(subprocess.check_output([sys.executable, __file__, "--as-cuda"]))
+    print_row("135m by `model.generate`, beside CUDA", with_plain_generate("vulkan"), cuda)
+
+
 def matrices(shape: Shape) -> dict[str, tuple[int, int]]:
     """By llama.cpp's names."""
     width, keys = shape.width, shape.width // shape.heads * shape.key_heads
@@ -196,19 +224,29 @@ def with_llama_cpp(case: Case) -> Speeds:
         return llama_bench(case, Path(folder, "model.gguf"))
 
 
+def print_row(name: str, ours: Speeds, theirs: Sequence[float]) -> None:
+    peer = [f"{speed:,.0f}" for speed in theirs] or ["", ""]
+    print(f"| {name} | {ours[0]:,.0f} | {peer[0]} | {ours[1]:,.0f} | {peer[1]} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    names = [*CASES, "plain"]
+    parser.add_argument("--cases", nargs="+", choices=names, default=names)
     parser.add_argument("--profile", action="store_true", help="also time each launch")
+    parser.add_argument("--as-cuda", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.as_cuda:
+        print(json.dumps(with_plain_generate("cuda")))
+        return
     print("Tokens a second.\n\n| Case | Prompt | llama.cpp | Decode | llama.cpp |")
     print("|" + " --- |" * 5)
     for name in options.cases:
-        ours = [f"{speed:,.0f}" for speed in with_pumice(CASES[name], options.profile)]
-        theirs = ["", ""]
-        if shutil.which("llama-bench"):
-            theirs = [f"{speed:,.0f}" for speed in with_llama_cpp(CASES[name])]
-        print(f"| {name} | {ours[0]} | {theirs[0]} | {ours[1]} | {theirs[1]} |", flush=True)
+        if name == "plain":
+            print_plain_row()
+            continue
+        ours = with_pumice(CASES[name], options.profile)
+        print_row(name, ours, with_llama_cpp(CASES[name]) if shutil.which("llama-bench") else ())
 
 
 if __name__ == "__main__":
