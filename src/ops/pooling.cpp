@@ -61,10 +61,11 @@ PoolGeometry sliding_windows(const Value& self, std::int64_t spatial, Ints size,
   return geometry;
 }
 
-PoolGeometry adaptive_windows(const Value& self, std::int64_t spatial, const Ints& sizes) {
+PoolGeometry adaptive_windows(const Value& self, std::int64_t spatial, const Ints& sizes,
+                              Fault if_empty) {
   check(std::ssize(sizes) == spatial, "output_size must have {} values, got {}", spatial, sizes);
   PoolGeometry geometry{.sizes = per_dim("output_size", sizes, spatial, 0)};
-  for (std::size_t dim = 0; const std::int64_t input : spatial_sizes(self, spatial)) {
+  for (std::size_t dim = 0; const std::int64_t input : spatial_sizes(self, spatial, if_empty)) {
     geometry.windows.push_back(Window::adaptive(input, std::max<std::int64_t>(sizes[dim++], 1)));
   }
   check(is_floating(self.dtype()), Fault::NotImplemented, "not implemented for {}", self.dtype());
@@ -145,8 +146,7 @@ Values adaptive_max_pool(const Value& self, const Ints& sizes) {
 
 template <int kSpatial>
 Value adaptive_avg_pool(const Value& self, const Ints& sizes) {
-  spatial_sizes(self, kSpatial, Fault::Value);
-  const PoolGeometry geometry = adaptive_windows(self, kSpatial, sizes);
+  const PoolGeometry geometry = adaptive_windows(self, kSpatial, sizes, Fault::Value);
   if (std::ranges::count(sizes, 1) == kSpatial && is_floating(self.dtype()) && self.numel() > 0) {
     // One window over everything is a reduction, which threads can share.
     const Dims dims = other_dims(all_dims(self.rank() - kSpatial), self.rank());

@@ -14,6 +14,7 @@ struct PoolGeometry {
 // Each takes [batch, channels, spatial...], in which the batch is optional.
 PoolGeometry sliding_windows(const Value& self, std::int64_t spatial, Ints size, Ints stride,
                              Ints padding, Ints dilation, bool ceil_mode);
-PoolGeometry adaptive_windows(const Value& self, std::int64_t spatial, const Ints& sizes);
+PoolGeometry adaptive_windows(const Value& self, std::int64_t spatial, const Ints& sizes,
+                              Fault if_empty = Fault::Runtime);
 
 }  // namespace pumice::ops

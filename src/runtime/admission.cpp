@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
 #include "base/limits.h"
@@ -40,6 +41,23 @@ std::optional<Range> range_of(const ops::Schema& schema, const ops::Schema::Para
   return Range{-most, most};
 }
 
+// Of each parameter, found once. An operator that a pass makes is in no registry, and has none.
+std::span<const std::optional<Range>> ranges_of(const ops::Operator& op) {
+  static const auto kByOperator = [] {
+    std::unordered_map<const ops::Operator*, std::vector<std::optional<Range>>> all;
+    for (const ops::Operator& each : ops::registry().operators() | std::views::values) {
+      auto& ranges = all[&each];
+      for (const auto& parameter : each.schema.parameters) {
+        ranges.push_back(range_of(each.schema, parameter));
+      }
+    }
+    return all;
+  }();
+  const auto found = kByOperator.find(&op);
+  if (found == kByOperator.end()) return {};
+  return found->second;
+}
+
 void check_range(const ops::Argument& argument, std::string_view name, Range range) {
   if (const auto* list = std::get_if<std::vector<ops::Argument>>(&argument.held)) {
     for (const ops::Argument& item : *list) check_range(item, name, range);
@@ -52,10 +70,10 @@ void check_range(const ops::Argument& argument, std::string_view name, Range ran
 
 }  // namespace
 
-void admit_arguments(const ops::Schema& schema, std::span<const ops::Argument> arguments) {
-  for (const auto& [parameter, argument] : std::views::zip(schema.parameters, arguments)) {
-    if (const auto range = range_of(schema, parameter))
-      check_range(argument, parameter.name, *range);
+void admit_arguments(const ops::Operator& op, std::span<const ops::Argument> arguments) {
+  for (const auto& [parameter, range, argument] :
+       std::views::zip(op.schema.parameters, ranges_of(op), arguments)) {
+    if (range) check_range(argument, parameter.name, *range);
   }
 }
 

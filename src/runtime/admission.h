@@ -9,7 +9,7 @@
 namespace pumice::runtime {
 
 // Throws Fault::Value for an integer past its limit, or a dtype or a format that does not exist.
-void admit_arguments(const ops::Schema& schema, std::span<const ops::Argument> arguments);
+void admit_arguments(const ops::Operator& op, std::span<const ops::Argument> arguments);
 
 // Throws for too many dims or elements. A view is no node, so the graph has not checked it.
 void admit_result(const graph::Value& result);

@@ -87,7 +87,7 @@ void Lowering::lower(const Statement& statement) {
   }
 
   const ops::Operator& op = *statement.op;
-  admit_arguments(op.schema, arguments);
+  admit_arguments(op, arguments);
   std::vector<Target> targets = targets_of(statement);
   graph_.on_write = [&](const Value& view, const Value& value) { write(targets, view, value); };
   if (statement.is_in_place) {
