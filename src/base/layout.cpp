@@ -29,7 +29,7 @@ Layout Layout::dense(const Shape& sizes, const Dims& order) {
 }
 
 std::int64_t Layout::begin() const {
-  if (numel() == 0) return offset;
+  if (std::ranges::contains(sizes, 0)) return offset;
   std::int64_t lowest = offset;
   for (std::int64_t dim = 0; dim < rank(); ++dim) {
     if (strides[dim] < 0) lowest += (sizes[dim] - 1) * strides[dim];
@@ -38,7 +38,7 @@ std::int64_t Layout::begin() const {
 }
 
 std::int64_t Layout::end() const {
-  if (numel() == 0) return offset;
+  if (std::ranges::contains(sizes, 0)) return offset;
   std::int64_t highest = offset;
   for (std::int64_t dim = 0; dim < rank(); ++dim) {
     if (strides[dim] > 0) highest += (sizes[dim] - 1) * strides[dim];

@@ -25,5 +25,12 @@ TEST(Layout, BoundsFollowNegativeStrides) {
   EXPECT_EQ(flipped.end(), 12);
 }
 
+// The reach of a gather has a dim for each lookup, beside those of its result.
+TEST(Layout, BoundsNeedNoCountOfElements) {
+  const Layout reach{{1 << 30, 1 << 30, 1 << 30}, {0, 0, 2}, 8};
+  EXPECT_EQ(reach.begin(), 8);
+  EXPECT_EQ(reach.end(), (std::int64_t{1} << 31) + 7);
+}
+
 }  // namespace
 }  // namespace pumice
