@@ -120,6 +120,8 @@ void Features::find_types() {
   const auto controls = properties<vk::PhysicalDeviceFloatControlsProperties>();
 
   capabilities_.int64 = core.shaderInt64 && allowed("int64");
+  capabilities_.int64_atomics =
+      capabilities_.int64 && vulkan12.shaderBufferInt64Atomics && allowed("int64_atomics");
   capabilities_.float64 = core.shaderFloat64 && allowed("float64");
   capabilities_.float16 =
       vulkan12.shaderFloat16 && controls.shaderRoundingModeRTEFloat16 && allowed("float16");
@@ -132,6 +134,7 @@ void Features::find_types() {
   core_.features.shaderFloat64 = capabilities_.float64;
   core_.features.shaderInt16 = core.shaderInt16 && allowed("int16");
   vulkan11_.storageBuffer16BitAccess = capabilities_.storage16;
+  vulkan12_.shaderBufferInt64Atomics = capabilities_.int64_atomics;
   vulkan12_.storageBuffer8BitAccess = capabilities_.storage8;
   vulkan12_.shaderFloat16 = capabilities_.float16;
   vulkan12_.shaderInt8 = vulkan12.shaderInt8 && allowed("int8");

@@ -58,13 +58,14 @@ Value extremes(Reduction reduction, const Value& keys, const Value& terms, std::
   return map(decode, tally_integers(Tally::UnsignedMax, keys, map(encode, terms), bins));
 }
 
+Expr size_bits(const Expr& x) { return bits_of(x) & INT32_MAX; }
 Expr exponent_of(const Expr& bits) { return maximum((bits >> kFractionBits) & 0xff, 1); }
 
 // A term in units that give the bin's peak `spare` more bits than a float has. If the peak is not
 // finite, the two words count the infinities of each sign instead.
 Expr to_units(const Expr& x, const Expr& peak, const Expr& spare) {
   const auto wide = [](const Expr& a) { return cast(a, DType::Int64); };
-  const Expr bits = bits_of(x) & INT32_MAX;
+  const Expr bits = size_bits(x);
   const Expr digits = bits - ((exponent_of(bits) - 1) << kFractionBits);
   const Expr size = wide(digits) << wide(spare) >> wide(exponent_of(peak) - exponent_of(bits));
   const Expr infinities = wide(isinf(x)) << wide(where(signbit(x), 32, 0));
@@ -79,24 +80,48 @@ Expr from_units(const Expr& total, const Expr& peak, const Expr& unit) {
   const Expr has_negative = (total >> 32) != 0;
   const Expr other = where((peak > kInfinityBits) | (has_positive & has_negative), NAN,
                            where(has_positive, INFINITY, -INFINITY));
-  return where(peak == 0, -0.0, where(peak < kInfinityBits, finite, other));
+  return where(peak < kInfinityBits, where(total == 0, -0.0, finite), other);
 }
 
+// Terms near the greatest of all are whole numbers of one unit, and take one atomic each. The rest,
+// which are mostly few, take a unit from the greatest of them in their own bin.
 Value float_sums(const Value& keys, const Value& terms, std::int64_t bins) {
   Graph& graph = keys.graph();
-  const auto size_bits = [](const Expr& x) { return bits_of(x) & INT32_MAX; };
-  const auto in_range = [](const Expr& key, const Expr& last) {
-    return minimum(maximum(key, 0), last);
-  };
-  const Value peaks = tally_integers(Tally::UnsignedMax, keys, map(size_bits, terms), bins);
-  const Value own_bins = map(in_range, keys, graph.number(bins - 1, DType::Int32));
-  const Value own_peaks = take_at(peaks, Places::across({bins}, {0}, {own_bins}, 0, false));
-
   // Were every term in one bin, their sum would still fit.
-  const int spare = 62 - kFractionBits - std::bit_width<std::uint64_t>(keys.numel());
-  const Value units = map(to_units, terms, own_peaks, graph.number(spare, DType::Int32));
-  return map(from_units, tally_integers(Tally::Sum, keys, units, bins), peaks,
-             graph.number(std::ldexp(1.0, -kFractionBits - spare), DType::Float32));
+  const int spare_bits = 62 - kFractionBits - std::bit_width<std::uint64_t>(keys.numel());
+  const Value spare = graph.number(spare_bits, DType::Int32);
+  const Value unit = graph.number(std::ldexp(1.0, -kFractionBits - spare_bits), DType::Float32);
+
+  const auto finite_size = [](const Expr& x) {
+    return where(size_bits(x) < kInfinityBits, size_bits(x), 0);
+  };
+  const Value top = reduce(Reduction::Max, map(finite_size, terms), all_dims(terms.rank()), false);
+  const auto is_near = [](const Expr& x, const Expr& peak, const Expr& room) {
+    return (size_bits(x) < kInfinityBits) & (exponent_of(peak) - exponent_of(size_bits(x)) <= room);
+  };
+  const auto near_units = [&](const Expr& x, const Expr& peak, const Expr& room) {
+    return where(is_near(x, peak, room), to_units(x, peak, room), 0);
+  };
+  const Value near = tally_integers(Tally::Sum, keys, map(near_units, terms, top, spare), bins);
+
+  const auto far_size = [&](const Expr& x, const Expr& peak, const Expr& room) {
+    return where(is_near(x, peak, room), 0, size_bits(x));
+  };
+  const Value peaks =
+      tally_integers(Tally::UnsignedMax, keys, map(far_size, terms, top, spare), bins);
+  const auto own_bin = [&](const Expr& key, const Expr& last, const Expr& x, const Expr& peak,
+                           const Expr& room) {
+    return where(is_near(x, peak, room), 0, minimum(maximum(key, 0), last));
+  };
+  const Value own_bins =
+      map(own_bin, keys, graph.number(bins - 1, DType::Int32), terms, top, spare);
+  const Value own_peaks = take_at(peaks, Places::across({bins}, {0}, {own_bins}, 0, false));
+  const auto far_units = [&](const Expr& x, const Expr& peak, const Expr& own, const Expr& room) {
+    return where(is_near(x, peak, room), 0, to_units(x, own, room));
+  };
+  const Value far =
+      tally_integers(Tally::Sum, keys, map(far_units, terms, top, own_peaks, spare), bins);
+  return map(from_units, near, top, unit) + map(from_units, far, peaks, unit);
 }
 
 }  // namespace

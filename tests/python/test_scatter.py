@@ -184,6 +184,15 @@ def test_many_single_values_of_every_size(reduce):
     )
 
 
+def test_a_small_sum_is_accurate_beside_a_huge_one():
+    index = torch.randint(60, (9000,))
+    source = torch.randn(9000) * 2.0 ** (index * 3 - 90 + torch.randint(24, (9000,)))
+    zeros = torch.zeros(60).double()
+    exact, sizes = (zeros.index_add(0, index, x.double()) for x in (source, source.abs()))
+    actual = torch.index_add(*mirror((zeros.float(), 0, index, source), DEVICE)).cpu()
+    assert ((actual - exact).abs() <= 2**-23 * sizes).all()
+
+
 def test_each_row_may_have_its_own_long_list():
     x, source = torch.randint(9, (900, 3)), torch.randint(9, (1100, 3))
     check(torch.scatter_add, x, 0, torch.randint(900, (1100, 3)), source)

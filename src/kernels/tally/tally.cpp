@@ -51,6 +51,7 @@ void plan_tally(Launches& launches, Tally tally, const Body& keys, const Body& t
   shader.define("ATOMIC", std::string(tally == Tally::Sum ? "atomicAdd" : "atomicMax"));
   shader.define("IS_MAX", tally == Tally::UnsignedMax);
   shader.define("WORDS", size_of(dtype) / 4);
+  shader.define("WIDE_ATOMICS", size_of(dtype) == 8 && launches.capabilities.int64_atomics);
   shader.define("RUN", kRun);
   shader.define("CACHED_BINS", kCachedBins);
   shader.define("ALL_CACHED", count <= kCachedBins);

@@ -1,5 +1,10 @@
 // Workgroups stride over the terms. Each keeps the first bins that it meets in shared memory, so
 // that a bin which most terms go to does not make them all take turns.
+#if WIDE_ATOMICS
+#extension GL_EXT_shader_atomic_int64 : require
+layout(buffer_reference, std430, buffer_reference_align = 8) buffer Wide { uint64_t bits; };
+#endif
+
 const uint kNobody = ~0u;
 
 shared uint owners[CACHED_BINS];
@@ -15,8 +20,12 @@ void combine_in_memory(uint bin, uvec2 term) {
   // Most terms are below a maximum, and a load is cheaper than an atomic. A stale one is only
   // lower.
   if (IS_MAX != 0 && load32(element(bins, bin, 4)).x >= term.x) return;
+#if WIDE_ATOMICS
+  atomicAdd(Wide(element(bins, bin, 8)).bits, packUint2x32(term));
+#else
   COMBINE(Bits32(element(bins, bin * WORDS, 4)).bits,
           Bits32(element(bins, bin * WORDS + 1, 4)).bits, term)
+#endif
 }
 
 void take_in(uint bin, uvec2 term) {
@@ -46,8 +55,9 @@ void kernel(uint workgroup) {
     }
     [[unroll]] for (uint i = 0; i < RUN; ++i) {
       const uint bin = keys_value0(keys[i], 0);
-      if (first + i * THREADS < elements && bin < bin_count)
-        take_in(bin, terms_pack0(terms[i])[0].xy);
+      const uvec2 term = terms_pack0(terms[i])[0].xy;
+      const bool is_nothing = term.x == 0 && (WORDS == 1 || term.y == 0);
+      if (first + i * THREADS < elements && bin < bin_count && !is_nothing) take_in(bin, term);
     }
   }
   barrier();
