@@ -1,8 +1,9 @@
-"""Makes the device known to Transformers' `Trainer`, which has its own list of accelerators.
+"""Makes the device known to Accelerate and Transformers' `Trainer`, which list their accelerators.
 
-These wrap private parts of it. One that a release lacks is left alone, so that the import works.
+These wrap private parts of them. One that a release lacks is left alone, so that the import works.
 """
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,26 @@ from pumice._after_import import after_import
 
 
 def register() -> None:
+    after_import("accelerate.state", _choose_device)
     after_import("transformers.training_args", _adapt_arguments)
     after_import("transformers.trainer", _checkpoint_random_state)
+
+
+def _choose_device(module: Any) -> None:
+    """Accelerate may prefer CUDA, and under torchrun it would let each process train alone."""
+    prepare = getattr(module.PartialState, "_prepare_backend", None)
+    if not prepare:
+        return
+
+    def prepare_for_vulkan(self: Any, cpu: bool = False, *rest: Any, **options: Any) -> Any:
+        if not cpu and self.device is None and _vulkan.is_available():
+            if "LOCAL_RANK" in os.environ:
+                _vulkan.set_device(max(int(os.environ["LOCAL_RANK"]), 0) % _vulkan.device_count())
+            self.device = torch.device(_vulkan.NAME, _vulkan.current_device())
+            cpu = True  # which only makes the processes meet over gloo
+        return prepare(self, cpu, *rest, **options)
+
+    module.PartialState._prepare_backend = prepare_for_vulkan
 
 
 def _adapt_arguments(module: Any) -> None:
@@ -28,7 +47,7 @@ def _allow_bfloat16(module: Any) -> None:
 
 
 def _follow_accelerate(module: Any) -> None:
-    """Accelerate moves the model to `torch.accelerator`, so the batches must go there too."""
+    """Accelerate moves the model to its device, so the batches must go there too."""
     setup = vars(module.TrainingArguments).get("_setup_devices")
     if not hasattr(setup, "func"):
         return
