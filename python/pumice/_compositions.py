@@ -34,6 +34,9 @@ def register() -> None:
         _serve(name, decomposition_table[getattr(_aten, name).default])
     _serve("equal", lambda a, b: a.shape == b.shape and bool((a == b).all()))
     _serve("_efficientzerotensor", torch.zeros)
+    _serve("_weight_int8pack_mm", _int8_linear)
+    for overload in ("", ".msg"):
+        _library.impl(f"_assert_async{overload}", _assert)
     _serve("tril_indices", _triangle_indices(torch.tril))
     _serve("triu_indices", _triangle_indices(torch.triu))
     _serve("rrelu_with_noise", _rrelu)
@@ -71,6 +74,16 @@ def _writing(function: Callable[..., Any], outputs: Sequence[str]) -> Callable[.
         return tuple(targets) if outputs[1:] else targets[0]
 
     return write
+
+
+def _int8_linear(x: Tensor, codes: Tensor, scales: Tensor) -> Tensor:
+    return (x.float() @ codes.t().float() * scales).to(x.dtype)
+
+
+def _assert(condition: Tensor, message: str = "") -> None:
+    """It waits, since a kernel can only raise one of a few fixed messages."""
+    if not condition:
+        raise RuntimeError(message or "Expected Tensor with single nonzero value, but got zero")
 
 
 def _triangle_indices(triangle: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:

@@ -141,6 +141,10 @@ def reset_peak_memory_stats(device: DeviceLike = None) -> None:
     torch.accelerator.reset_peak_memory_stats(device_index(device))
 
 
+def reset_accumulated_memory_stats(device: DeviceLike = None) -> None:
+    torch.accelerator.reset_accumulated_memory_stats(device_index(device))
+
+
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """Free and total memory. What other processes hold counts as free."""
     return torch.accelerator.get_memory_info(device_index(device))

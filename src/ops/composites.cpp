@@ -1,6 +1,8 @@
 // Other names and forms of operators, which files hold and eager mode takes apart by itself.
+#include "graph/bounds.h"
 #include "ops/call.h"
 #include "ops/elementwise.h"
+#include "ops/rearrange.h"
 
 namespace pumice::ops {
 namespace {
@@ -67,6 +69,26 @@ Value cosine_similarity(const Value& x1, const Value& x2, std::int64_t dim, doub
               dtype);
 }
 
+Value diff(const Value& self, std::int64_t n, std::int64_t dim, const OptionalValue& prepend,
+           const OptionalValue& append) {
+  check(self.rank() > 0 && n >= 0, "needs at least one dim and n >= 0, got sizes {} and {}",
+        self.sizes(), n);
+  if (n == 0) return copy(self);
+  dim = wrap_dim(dim, self.rank());
+  Values parts{self};
+  if (prepend) parts.insert(parts.begin(), *prepend);
+  if (append) parts.push_back(*append);
+  Value x = parts.size() > 1 ? cat(parts, dim) : self;
+  check_pieces(n = std::min(n, x.size(dim)));
+  while (n-- > 0) {
+    const Value later = narrow(x, dim, 1, x.size(dim) - 1);
+    const Value earlier = narrow(x, dim, 0, x.size(dim) - 1);
+    x = x.dtype() == DType::Bool ? call("logical_xor", later, earlier)
+                                 : cast(widen(later) - widen(earlier), x.dtype());
+  }
+  return x;
+}
+
 void define_aliases(Registry& ops) {
   using Names = std::pair<std::string_view, std::string_view>;
   for (const auto& [alias, op] :
@@ -103,6 +125,9 @@ void define_aliases(Registry& ops) {
 const Family kComposites([](Registry& ops) {
   define_aliases(ops);
   ops.define("tile(Tensor self, SymInt[] dims) -> Tensor", tile);
+  ops.define(
+      "diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor",
+      diff);
   ops.define("outer(Tensor self, Tensor vec2) -> Tensor", outer);
   ops.define("meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]", meshgrid);
   ops.define("meshgrid(Tensor[] tensors) -> Tensor[]",

@@ -50,6 +50,10 @@ Value bincount(const Value& self, const std::optional<Value>& weights, Int least
 // Equal bounds stand for those of the data.
 Values histogram_range(const Value& x, double low, double high) {
   const auto number = [&](double value) { return x.graph().number(value, x.dtype()); };
+  if (!is_floating(x.dtype())) {
+    low = std::trunc(low);
+    high = std::trunc(high);
+  }
   check(std::isfinite(low) && std::isfinite(high) && low <= high,
         "the range must be finite and rising, got {} to {}", low, high);
   if (low < high || x.numel() == 0) return {number(low), number(high)};
@@ -58,16 +62,19 @@ Values histogram_range(const Value& x, double low, double high) {
   const auto is_finite = [](const Expr& a, const Expr& b) {
     return (abs(a) < INFINITY) & (abs(b) < INFINITY);
   };
-  const Value margin =
-      require(cast(map(std::equal_to(), least, greatest), x.dtype()),
-              map(is_finite, least, greatest), "histc: the range of the input is not finite");
+  Value margin = cast(map(std::equal_to(), least, greatest), x.dtype());
+  if (is_floating(x.dtype())) {
+    margin = require(margin, map(is_finite, least, greatest),
+                     "histc: the range of the input is not finite");
+  }
   return {least - margin, greatest + margin};
 }
 
 Value histc(const Value& self, Int bins, double low, double high) {
   check(bins > 0, "bins must be positive, got {}", bins);
-  check_floating(self);
-  const Value x = widen(self);
+  // The CPU refuses integers, but code written for a GPU relies on them, as CUDA takes them.
+  check(self.dtype() != DType::Bool, Fault::NotImplemented, "not implemented for bool");
+  const Value x = is_floating(self.dtype()) ? widen(self) : cast(self, DType::Int64);
   const Values range = histogram_range(x, low, high);
   const auto bin_of = [](const Expr& a, const Expr& from, const Expr& to, const Expr& count) {
     const Expr bin = cast((a - from) * cast(count, a.dtype()) / (to - from), DType::Int32);

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import pumice
 from archives import save
+from oracle import check
 
 ops = torch.ops.quantized_decomposed
 INT8 = (-128, 127, torch.int8)
@@ -46,6 +47,16 @@ def test_compiled(inputs):
     compiled = torch.compile(round_trips, backend="vulkan", fullgraph=True)
     results = compiled(*(x.to("vulkan") for x in inputs))
     assert_close([x.cpu() for x in results], round_trips(*inputs), rtol=0, atol=0)
+
+
+def test_eager(inputs):
+    results = round_trips(*(x.to("vulkan") for x in inputs))
+    assert_close([x.cpu() for x in results], round_trips(*inputs), rtol=0, atol=0)
+
+
+def test_int8_weights_in_eager_mode():
+    codes = torch.randint(-128, 128, (4, 16), dtype=torch.int8)
+    check(torch._weight_int8pack_mm, torch.randn(3, 16), codes, torch.rand(4) / 128)
 
 
 def test_choosing_scales(tmp_path):

@@ -22,6 +22,8 @@ def test_layers(tmp_path):
             F.rms_norm(F.instance_norm(F.prelu(x, weight), weight=weight), (5,)),
             F.cosine_similarity(F.selu(x), F.logsigmoid(x)),
             torch._weight_norm(x, weight[0], -1).tile(2, 1).var(1),
+            torch.diff(x, 2, -2, prepend=x[..., :1, :]),
+            torch.diff(x > 0),
             torch.outer(weight, weight) + torch.meshgrid(weight, weight, indexing="xy")[0],
         )
 

@@ -45,6 +45,13 @@ def test_histc():
     check(torch.histc, x.where(x != 0, math.nan), 16, -2, 2)
 
 
+@pytest.mark.parametrize("bounds", [(0, 7), (-3, 30), (0, 0)])
+def test_histc_of_integers_as_on_cuda(bounds):
+    x = torch.randint(-2, 9, (300,), dtype=torch.int32)
+    actual = torch.histc(x.to(DEVICE), 8, *bounds).cpu()
+    torch.testing.assert_close(actual, torch.histc(x.double(), 8, *bounds).int())
+
+
 def test_repeat_interleave():
     x, repeats = torch.randn(3, 4).t(), torch.tensor([2, 0, 700, 1])
     check(torch.repeat_interleave, x, repeats, 0, output_size=703)

@@ -18,6 +18,18 @@ def test_every_schema_is_pytorchs():
     assert [str(ours) for ours in schemas] == theirs
 
 
+def test_no_operator_of_core_aten_is_left_to_the_cpu():
+    names = [x for x in torch._C._dispatch_get_all_op_names() if x.startswith("aten::")]
+    parts = (name.removeprefix("aten::").partition(".") for name in names)
+    operators = [getattr(getattr(torch.ops.aten, x), form or "default") for x, _, form in parts]
+    core = [op.name() for op in operators if torch.Tag.core in op.tags]
+    assert len(core) > 180
+    keys = ["PrivateUse1", "CompositeImplicitAutograd", "CompositeExplicitAutograd"]
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    native = [name for name in core if has_kernel(name, "CPU")]
+    assert [name for name in native if not any(has_kernel(name, key) for key in keys)] == []
+
+
 @seeds(30)
 def test_add_over_shapes_strides_and_dtypes(draw):
     shape = draw.shape()
@@ -107,6 +119,12 @@ def test_the_default_dtype_is_part_of_the_signature():
 def test_fill_refuses_a_value_that_overflows():
     check(lambda x: x.fill_(100), torch.zeros(3, dtype=torch.int8))
     check_raises(lambda x: x.fill_(300), torch.zeros(3, dtype=torch.int8))
+
+
+def test_an_assertion_raises_its_own_message():
+    torch._assert_async(torch.ones(1, device=DEVICE), "unseen")
+    with pytest.raises(RuntimeError, match="no tokens"):
+        torch._assert_async(torch.zeros(1, device=DEVICE), "no tokens")
 
 
 def test_an_expanded_tensor_can_be_filled():
