@@ -38,8 +38,9 @@ class Generator:
         longest = longest_context(model)
         if max_context is None:
             max_context = min(_USUAL_CONTEXT, longest or _USUAL_CONTEXT)
-        if not 2 <= max_context <= (longest or max_context):
-            raise ValueError(f"max_context must be from 2 to {longest}, got {max_context}")
+        if not 2 <= operator.index(max_context) <= (longest or max_context):
+            allowed = f"from 2 to {longest}" if longest else "at least 2"
+            raise ValueError(f"max_context must be {allowed}, got {max_context}")
         _ops.define()
         self.model = model
         self.max_context = max_context
@@ -74,8 +75,8 @@ class Generator:
         if inputs is not None and input_ids is not None:
             raise ValueError("the prompt was given both as `inputs` and as `input_ids`")
         given = input_ids if inputs is None else inputs
-        device = self.model.device if given is None else given.device
         prompt, padding = _read_prompt(given, attention_mask, options)
+        device = self.model.device if given is None else given.device
         count = options.new_tokens(prompt.shape[1], self.max_context)
         stopping = _stopping_criteria(options, stopping_criteria, tokenizer)
 
@@ -116,7 +117,7 @@ class Generator:
         return self._session
 
     def _current_step(self) -> Step:
-        """A new one if a module or a tensor of the model has been replaced."""
+        """A new one if a module or a tensor of the model has been replaced or converted."""
         if self._step is None or not self._parts.are_in_place():
             self._step = self._session = None
             if self.model.device.type != NAME:
@@ -135,8 +136,13 @@ class _Parts:
         self._tables = [table for table in tables for _ in table]
         self._names = [name for table in tables for name in table]
         self._parts = [part for table in tables for part in table.values()]
+        # `to` converts parameters in place.
+        self._sample = next(model.parameters(), torch.empty(0))
+        self._kind = (self._sample.dtype, self._sample.device)
 
     def are_in_place(self) -> bool:
+        if (self._sample.dtype, self._sample.device) != self._kind:
+            return False
         return all(map(operator.is_, map(dict.get, self._tables, self._names), self._parts))
 
 
@@ -152,6 +158,8 @@ def _read_prompt(
         if options["bos_token_id"] is None:
             raise ValueError("without a prompt, generate needs a bos_token_id")
         tokens = torch.tensor([[options["bos_token_id"]]])
+    if not isinstance(tokens, torch.Tensor):
+        raise TypeError(f"the prompt must be a tensor of token ids, got {type(tokens).__name__}")
     if tokens.dim() != 2 or tokens.numel() == 0 or tokens.dtype not in (torch.int32, torch.int64):
         raise ValueError(
             "the prompt must be int32 or int64, with a row of tokens for each sequence, got "

@@ -20,9 +20,8 @@ def keep_last_rows(graph: fx.Graph) -> None:
     for node in reversed(graph.nodes):
         if _takes_last_row(node):
             narrowed[node] = node.all_input_nodes
-        elif all(node in narrowed.get(user, ()) for user in node.users):
-            if inputs := _row_inputs(node):
-                narrowed[node] = inputs
+        elif all(node in narrowed.get(x, ()) for x in node.users) and (rows := _row_inputs(node)):
+            narrowed[node] = rows
     for node, inputs in narrowed.items():
         for source in (x for x in inputs if x not in narrowed):
             with graph.inserting_before(node):

@@ -24,6 +24,8 @@ def adapted(model: Any) -> Iterator[None]:
     AttentionInterface.register(_NAME, _attention)
     AttentionMaskInterface.register(_NAME, _mask)
     with contextlib.ExitStack() as undo:
+        # A trace outlives the caller's autocast.
+        undo.enter_context(torch.autocast(model.device.type, enabled=False))
 
         def change(owner: Any, name: str, value: Any) -> None:
             undo.callback(setattr, owner, name, getattr(owner, name))

@@ -51,8 +51,7 @@ class Options:
             raise NotImplementedError(f"Generator does not support {settings}")
         self._values = {**neutral, "max_length": None, **given}
 
-        ends = self["eos_token_id"]
-        self.ends: list[int] = [] if ends is None else torch.as_tensor(ends).flatten().tolist()
+        self.ends = self._tokens("eos_token_id")
         pad = self["pad_token_id"]
         self.pad = next(iter(self.ends), 0) if pad is None else int(pad)
         self.sampling = self._sampling()
@@ -65,9 +64,9 @@ class Options:
 
     def new_tokens(self, prompt_length: int, max_context: int) -> int:
         if self["max_new_tokens"] is not None:
-            count = int(self["max_new_tokens"])
+            count = operator.index(self["max_new_tokens"])
         elif self["max_length"] is not None:
-            count = int(self["max_length"]) - prompt_length
+            count = operator.index(self["max_length"]) - prompt_length
         else:
             count = max(min(_DEFAULT_NEW_TOKENS, max_context - prompt_length), 1)
         if count < 1:
@@ -87,9 +86,9 @@ class Options:
         least = self["min_new_tokens"]
         if least is None:
             least = (self["min_length"] or 0) - prompt_length
-        steps = dict.fromkeys(self["begin_suppress_tokens"] or (), 1)
+        steps = dict.fromkeys(self._tokens("begin_suppress_tokens"), 1)
         steps |= dict.fromkeys(self.ends if least > 0 else (), min(least, _NEVER))
-        return steps | dict.fromkeys(self["suppress_tokens"] or (), _NEVER)
+        return steps | dict.fromkeys(self._tokens("suppress_tokens"), _NEVER)
 
     def check_shippable(self, arguments: Mapping[str, Any]) -> None:
         """A file knows neither where a prompt ends nor when to stop."""
@@ -113,6 +112,10 @@ class Options:
             float(self._number("top_p", 1, 0, 1)),
             float(self._number("min_p", 0, 0, 1)),
         )
+
+    def _tokens(self, name: str) -> list[int]:
+        """From one id, a sequence or a tensor."""
+        return [] if self[name] is None else torch.as_tensor(self[name]).flatten().tolist()
 
     def _number(self, name: str, absent: int, least: float, most: float) -> Any:
         value = absent if self[name] is None else self[name]

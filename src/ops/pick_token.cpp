@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "graph/random.h"
+#include "graph/require.h"
 #include "graph/scan.h"
 #include "graph/sort.h"
 #include "ops/registry.h"
@@ -100,11 +101,15 @@ Value pick_token(const Value& logits, const Value& history, const Value& length,
 
   Value scores = cast(logits, DType::Float32);
   if (penalty != 1) scores = penalized(scores, history, as_number("length", length), penalty);
-  if (temperature > 0) {
-    scores = with_noise(cut(scores / temperature, {top_k, top_p, min_p}), as_number("seed", seed),
-                        as_number("step", step));
-  }
-  return reduce(Reduction::ArgMax, scores, {1}, true);
+  if (temperature == 0) return reduce(Reduction::ArgMax, scores, {1}, true);
+
+  scores = scores / temperature;
+  const Value is_usable = map([](const Expr& best) { return best < kInfinity; },
+                              reduce(Reduction::Max, scores, {1}, true));
+  scores = with_noise(cut(scores, {top_k, top_p, min_p}), as_number("seed", seed),
+                      as_number("step", step));
+  return require(reduce(Reduction::ArgMax, scores, {1}, true), is_usable,
+                 "pick_token: cannot sample from logits that hold a NaN or an infinity");
 }
 
 const Family kPickToken([](Registry& ops) {

@@ -2,6 +2,9 @@
 
 import copy
 import functools
+import io
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -92,6 +95,17 @@ def test_a_real_model(monkeypatch):
     assert generator.generate(**tokens, max_new_tokens=6).tolist() == expected.tolist()
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_small_chunks")
+def test_the_chat_example(tmp_path, monkeypatch, capsys):
+    hf.AutoTokenizer.from_pretrained("distilbert/distilgpt2").save_pretrained(tmp_path)
+    hf.GPT2LMHeadModel(hf.GPT2Config(**SIZES | ONE_LAYER)).save_pretrained(tmp_path)
+    monkeypatch.setattr("sys.argv", ["chat", f"--model={tmp_path}", "--max-new-tokens=3"])
+    monkeypatch.setattr("sys.stdin", io.StringIO("Hello\nAnd then?\n"))
+    runpy.run_path(Path(__file__).parents[2] / "examples/chat.py", run_name="__main__")
+    assert capsys.readouterr().out.count("[3 tokens in") == 2
+
+
 def test_a_new_length_plans_and_compiles_nothing():
     _, generator = pair("llama")
     generator.generate(prompt(5), max_new_tokens=2)
@@ -139,7 +153,12 @@ def test_follows_changed_and_replaced_weights():
     assert_generates_alike(pair("gpt2"), prompt(3))
     for model in (pair("gpt2")[0], pair("gpt2")[1].model):
         model.lm_head.weight = torch.nn.Parameter(-model.lm_head.weight)
-    assert_generates_alike(pair("gpt2"), prompt(3))
+    with torch.autocast("vulkan"):
+        assert_generates_alike(pair("gpt2"), prompt(3))
+    pair("gpt2")[1].model.cpu()
+    with pytest.raises(ValueError, match="the model is on cpu"):
+        pair("gpt2")[1].generate(prompt(3))
+    pair("gpt2")[1].model.to(DEVICE)
 
 
 def test_a_chat_goes_on_from_its_cache():
@@ -189,9 +208,14 @@ def test_follows_the_generation_config(monkeypatch):
     for model in (models[0], models[1].model):
         monkeypatch.setattr(model.generation_config, "repetition_penalty", 5.0)
         monkeypatch.setattr(model.generation_config, "begin_suppress_tokens", [free[20]])
-    suppressed = [*free[21:23], free[23] - 211, 999]  # the last two are outside the vocabulary
+    # The last two are outside the vocabulary.
+    suppressed = torch.tensor([*free[21:23], free[23] - 211, 999])
     assert_generates_alike(
-        models, tokens, max_new_tokens=30, suppress_tokens=suppressed, logits_processor=None
+        models,
+        tokens,
+        max_new_tokens=30,
+        suppress_tokens=suppressed,
+        logits_processor=None,
     )
     stop = hf.StoppingCriteriaList([hf.MaxLengthCriteria(23)])
     assert models[1].generate(tokens, stopping_criteria=stop).shape == (2, 23)
@@ -225,6 +249,7 @@ def test_a_seed_repeats_a_sample():
         ({"do_sample": True, "top_p": 2}, ValueError, "top_p must be from 0 to 1, got 2"),
         ({"attention_mask": torch.tensor([[1, 1, 0]] * 2)}, ValueError, "on the left"),
         ({"past_key_values": hf.DynamicCache()}, TypeError, "this generator's"),
+        ({"input_ids": [[5]]}, TypeError, "tensor of token ids, got list"),
         ({"input_ids": torch.tensor([[211]])}, IndexError, "from 0 to 210"),
     ],
 )

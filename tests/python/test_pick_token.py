@@ -47,3 +47,10 @@ def test_each_step_is_another_draw():
     first, again, second = (pick(*rows, 1, step, temperature=1.0) for step in (0, 0, 1))
     assert torch.equal(first, again)
     assert (first == second).float().mean() < 2 / 24
+
+
+@pytest.mark.parametrize("spoiled", [torch.nan, torch.inf])
+def test_logits_that_overflowed_are_not_sampled(spoiled):
+    logits = torch.tensor([[1.0, spoiled, -torch.inf]])
+    with pytest.raises(RuntimeError, match="NaN or an infinity"):
+        pick(logits, torch.zeros(1, 1, dtype=torch.int64), 1, temperature=1.0)
