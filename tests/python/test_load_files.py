@@ -75,6 +75,17 @@ def test_what_is_no_model(original, contents, load, tmp_path):
             load(data)
 
 
+def test_an_entry_that_cannot_be_unpacked(contents, load, tmp_path):
+    with pytest.raises(ValueError, match="neither stored nor deflated"):
+        load(contents, compression=zipfile.ZIP_BZIP2)
+    with zipfile.ZipFile(tmp_path / "short.pt2", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in contents.items():
+            archive.writestr(f"model/{name}", data)
+        archive.getinfo(f"model/{GRAPH}").compress_size //= 2
+    with pytest.raises(ValueError, match=r"model\.json is damaged: it does not unpack"):
+        load((tmp_path / "short.pt2").read_bytes())
+
+
 def test_a_flipped_bit_in_a_weight(original, contents, load):
     data = bytearray(original.read_bytes())
     data[data.index(contents["data/weights/weight_0"]) + 5] ^= 1
