@@ -23,6 +23,7 @@ LIBRARIES = {
     "boost/|fmt/|xxhash.h": "",
     "glslang/|vulkan/|vk_mem_alloc.h": "gpu/",
     "libdeflate.h|miniz.h": "formats/",
+    "cxxabi.h": "base/old_runtime.cpp",
     ".*": "base/system.cpp",
 }
 

@@ -81,6 +81,14 @@ def test_a_wheel_pins_its_torch(wheel):
     assert f"Requires-Dist: torch=={release}.*" in metadata
 
 
+def test_a_wheel_needs_no_newer_runtime_than_debian_12_has(wheel):
+    newest = {rb"GLIBC_2": 36, rb"GLIBCXX_3\.4": 30, rb"CXXABI_1\.3": 13}
+    with zipfile.ZipFile(wheel) as archive:
+        content = b"".join(map(archive.read, archive.namelist()))
+    for family, most in newest.items():
+        assert max(map(int, re.findall(rb"\0" + family + rb"\.(\d+)", content))) <= most, family
+
+
 def test_a_source_install_serves_the_torch_that_is_there(oldest):
     assert oldest.run("python", "-c", "import torch; print(torch.__version__)").startswith(
         f"{OLDEST_TORCH}."
