@@ -59,6 +59,8 @@ class Case:
             layer.training = False  # a traced module refuses eval()
         if self.prepare:
             self.module = self.prepare(self.export().module())
+            # A traced module takes its inputs one by one, where a Function takes a tuple.
+            self.dynamic_shapes = self.dynamic_shapes and self.dynamic_shapes[0]
         calls = [("forward", inputs) for inputs in self.calls]
         record(pte, {"forward": self.module}, calls, self.tolerance)
         lower(pte, self.export(), self.partitioners, self.config)

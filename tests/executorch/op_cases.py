@@ -102,6 +102,18 @@ def _windows(self, x, y):
     ]
 
 
+def _narrow_forms(_, x, y):
+    """The partitioner leaves most other forms of these to the kernels."""
+    rows, length = x[0, 0], x.shape[3]
+    return [
+        x.amax(3, keepdim=True),
+        x.sum((2, 3), keepdim=True),
+        rows.sum(1),
+        torch.mm(rows[:, :3], y[0, 0, :3]),
+        x[..., length // 2 : length - 1] + 1,
+    ]
+
+
 def _own_ops(_, x, y):
     et_vk = torch.ops.et_vk
     return [
@@ -148,4 +160,6 @@ def cases():
         yield f"{name}-resized", functools.partial(_case, function, vulkan)
         yield f"{name}-fp16", functools.partial(_case, function, half, FLOAT16, False)
         yield f"{name}-kernels", functools.partial(_case, function, list)
+    yield "ops-narrow-forms", functools.partial(_case, _narrow_forms, vulkan)
     yield "ops-et_vk", functools.partial(_case, _own_ops, vulkan, resized=False)
+    yield "ops-et_vk-resized", functools.partial(_case, _own_ops, vulkan)

@@ -1,5 +1,6 @@
 """Models that PT2E has quantized."""
 
+import dataclasses
 import functools
 
 import torch
@@ -78,8 +79,30 @@ def _shuffled():
     return _quantized(module, (torch.randn(1, 4, 6, 6),), _static_quantizer(), vulkan, ONE_LEVEL)
 
 
+def _resized():
+    """A linear layer on several rows, and a shuffle with no activation, are ops of their own."""
+
+    def mix(self, image, rows):
+        x = self.stem(image).relu()
+        return self.last(torch.pixel_shuffle(x + self.depth(x), 2)), self.layers(rows)
+
+    module = Function(
+        mix,
+        stem=nn.Conv2d(4, 16, 3, 1, 1),
+        depth=nn.Conv2d(16, 16, 3, 1, 1, groups=16),
+        last=nn.Conv2d(4, 4, 1),
+        layers=nn.Sequential(nn.Linear(16, 12), nn.ReLU(), nn.Linear(12, 8)),
+    )
+    calls = [(torch.randn(1, 4, n, n + 1), torch.randn(n, 16)) for n in (5, 3, 7)]
+    case = _quantized(module, calls[0], _static_quantizer(), vulkan, ONE_LEVEL)
+    free = torch.export.Dim.DYNAMIC(max=8)
+    return dataclasses.replace(case, calls=calls, dynamic_shapes=(({2: free, 3: free}, {0: free}),))
+
+
 def cases():
     yield "int8-kernels", functools.partial(static, list)
     yield "int8-weights-kernels", functools.partial(weights_only, list)
     yield "int8-dynamic-kernels", functools.partial(_dynamic, list)
     yield "int8-pixel-shuffle", _shuffled
+    yield "int8-resized", _resized
+    yield "int8-dynamic", functools.partial(_dynamic, vulkan)

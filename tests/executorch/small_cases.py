@@ -5,7 +5,6 @@ import functools
 
 import model_cases
 import quantized_cases
-import sweep_cases
 import torch
 from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
@@ -14,6 +13,8 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from exporting import FLOAT16, Case, Function, lower, record, vulkan
 from torch import nn
+
+import sweep_cases
 
 
 def _convnet(partitioners, **options):
@@ -96,6 +97,20 @@ class _Methods:
         lower(pte, programs, [], config, constants | {"get_table": torch.arange(3.0)})
 
 
+class _DelegatedMethods:
+    """Two methods whose delegates share a weight, which lies in a .ptd."""
+
+    def write(self, pte):
+        layer = nn.Linear(16, 16)
+        methods = {
+            "encode": Function(lambda self, x: self.layer(x).relu(), layer=layer),
+            "score": Function(lambda self, x: self.layer(-x).softmax(-1), layer=layer),
+        }
+        record(pte, methods, [(name, (torch.randn(2, 16),)) for name in methods])
+        programs = {k: torch.export.export(v, (torch.randn(2, 16),)) for k, v in methods.items()}
+        lower(pte, programs, vulkan(external_constants_max_data_bytes=1 << 20), {})
+
+
 def _strided():
     x = torch.randn(2, 3, 2, 2).contiguous(memory_format=torch.channels_last)
     return Case(Function(lambda _, x: (x + 1).as_strided((2, 3), (5, 2), 1)), [(x,)], [])
@@ -156,6 +171,7 @@ def cases():
     yield "state-kernels", partial(_accumulating, [], passes=initialized)
     yield "written-input", _writing_input
     yield "methods", _Methods
+    yield "methods-delegated", _DelegatedMethods
     yield "refused-state", partial(_accumulating, vulkan())
     yield "refused-xnnpack", partial(_convnet, [XnnpackPartitioner()])
     yield "refused-cond", _branching

@@ -15,9 +15,10 @@ ENVIRONMENT = ROOT / ".env/executorch"
 FIXTURES = ROOT / "tests/python/pte"
 FILES = sorted((ROOT / "build/executorch/files").glob("*/model.pte"))
 
+INSIDE_FIXTURES = ["convnet", "convnet-int8", "linear-int8-int4", "methods-delegated", "state"]
 # Storage and packing have no say in the backend, so one of each sizing stands for all.
 INSIDE = [
-    *(FIXTURES / name / "model.pte" for name in ("convnet", "convnet-int8", "state")),
+    *(FIXTURES / name / "model.pte" for name in INSIDE_FIXTURES),
     *(pte for pte in FILES if not any(x in pte.parent.name for x in ("kernels", "dims"))),
     *(pte for pte in FILES if pte.parent.name.startswith("dims-texture3d-channels-fp32")),
 ]
