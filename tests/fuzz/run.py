@@ -10,7 +10,13 @@ import seeds
 
 # For each format: its share of a timed run, and the inputs that the seeded pass tries.
 FORMATS = {"npy": (0.02, 20_000), "pte": (0.28, 500), "pt2": (0.7, 4000)}
-OPTIONS = ["-timeout=60", "-max_len=200000", "-verbosity=0", "-print_funcs=0"]
+OPTIONS = [
+    "-timeout=60",
+    "-max_len=200000",
+    "-verbosity=0",
+    "-print_funcs=0",
+    "-print_final_stats=1",
+]
 
 
 def main():

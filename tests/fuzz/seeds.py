@@ -145,6 +145,13 @@ def write_arrays(folder):
             np.lib.format.write_array(file, np.ones((2, 3, 1), dtype, order), (1 + i % 3, 0))
 
 
+def write_delegates(folder):
+    """Of fixtures with no weights, each from the start of its first delegate."""
+    for name in ("dims-fp16-resized", "attention"):
+        content = (FIXTURES / name / "model.pte").read_bytes()
+        (folder / f"{name}-delegate").write_bytes(content[content.index(b"VH00") - 4 :])
+
+
 def write(root):
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
@@ -156,5 +163,6 @@ def write(root):
         save_call(folders["pt2"] / f"{op}-{i}", op, args, {}, results)
     write_exports(folders["pt2"])
     write_arrays(folders["npy"])
+    write_delegates(folders["pte"])
     for file in FIXTURES.glob("*/*.pt[ed]"):
         shutil.copy(file, folders["pte"] / f"{file.parent.name}-{file.name}")

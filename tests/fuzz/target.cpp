@@ -19,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kWeights = "model.ptd";
+
 formats::Bytes bytes_of(std::string_view file) { return std::as_bytes(std::span(file)); }
 
 // The readers map their files, so an input goes to disk. run.py fills the working directory with
@@ -39,17 +41,24 @@ void plan_all(formats::ModelFile file, Chance& chance) {
   }
 }
 
+// What ExecuTorch's runtime gives a backend: one Vulkan delegate, cut out of its file.
+bool is_delegate(std::string_view file) { return file.size() > 8 && file.substr(4, 4) == "VH00"; }
+
 void take(std::string_view file) {
+  // Or else the weights of one input would spoil the model of the next.
+  fs::remove(kWeights);
   Chance chance(hash_bytes(file.data(), file.size()));
   if (file.starts_with("\x93NUMPY")) {
     std::ispanstream stream(file);
     formats::npy::read(stream);
   } else if (formats::pte::is_executorch(bytes_of(file))) {
     const bool is_weights = file[4] == 'F';
-    const fs::path path =
-        saved(file, is_weights ? "model.ptd" : "input.pte").replace_extension("pte");
+    const fs::path path = saved(file, is_weights ? kWeights : "input.pte").replace_extension("pte");
     const formats::MappedFile mapped(path);
     plan_all(formats::pte::read(mapped, path), chance);
+  } else if (is_delegate(file)) {
+    const auto no_bytes = [](const std::string&) { return formats::Storage(); };
+    plan_all(formats::pte::read_delegate(bytes_of(file), no_bytes), chance);
   } else {
     const formats::Archive archive(saved(file, "input.pt2"));
     plan_all(formats::pt2::read(archive), chance);
@@ -81,7 +90,7 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
   using namespace pumice;
   fuzz::Chance chance(seed);
   std::optional<std::string> file(std::in_place, reinterpret_cast<const char*>(data), size);
-  if (formats::pte::is_executorch(fuzz::bytes_of(*file))) {
+  if (formats::pte::is_executorch(fuzz::bytes_of(*file)) || fuzz::is_delegate(*file)) {
     fuzz::mutate_flatbuffers(*file, chance);
   } else {
     file = fuzz::mutate_archive(*file, chance);
