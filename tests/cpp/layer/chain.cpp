@@ -30,7 +30,9 @@ PFN_vkVoidFunction function_of_instance(VkInstance handle, const char* name) {
   if (wanted == "vkGetInstanceProcAddr") return any(function_of_instance);
   if (wanted == "vkGetDeviceProcAddr") return any(function_of_device);
   if (wanted == "vkCreateInstance") return any(create_instance);
-  return wanted == "vkCreateDevice" ? any(create_device) : find_in_instance(handle, name);
+  if (wanted == "vkCreateDevice") return any(create_device);
+  // Another layer may ask before there is an instance.
+  return find_in_instance != nullptr ? find_in_instance(handle, name) : nullptr;
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ struct Name {
   char text[kSize]{};
 };
 
-// The plain form of any device function, which may fail, or create or destroy an object.
+// The plain form of any function, which may fail, or create or destroy an object.
 template <Name kName, class Function>
 struct Plain;
 
@@ -107,6 +107,13 @@ struct Plain<kName, VkResult (*)(Arguments...)> {
     if (name == "vkCreateComputePipelines") name = "vkCreatePipeline";
     if (result == VK_SUCCESS && name.starts_with("vkCreate")) count_live(name.substr(8), 1);
     return result;
+  }
+
+  // For a function of the instance, or of a physical device.
+  static VkResult ask(Arguments... arguments) {
+    const VkResult result = verdict(kName.text);
+    if (result != VK_SUCCESS) return result;
+    return reinterpret_cast<decltype(&ask)>(next_of_instance(kName.text))(arguments...);
   }
 
   static VkResult run(Arguments... arguments) {
@@ -131,20 +138,6 @@ VkResult start(const VkInstanceCreateInfo* info, const VkAllocationCallbacks* al
   if (result == VK_SUCCESS) result = create_instance(info, allocator, created);
   if (result == VK_SUCCESS) count_live("Instance", 1);
   return result;
-}
-
-VkResult list_devices(VkInstance instance, std::uint32_t* count, VkPhysicalDevice* devices) {
-  const VkResult result = verdict("vkEnumeratePhysicalDevices");
-  if (result != VK_SUCCESS) return result;
-  return NEXT_OF_INSTANCE(vkEnumeratePhysicalDevices)(instance, count, devices);
-}
-
-VkResult list_extensions(VkPhysicalDevice physical, const char* of_layer, std::uint32_t* count,
-                         VkExtensionProperties* extensions) {
-  const VkResult result = verdict("vkEnumerateDeviceExtensionProperties");
-  if (result != VK_SUCCESS) return result;
-  return NEXT_OF_INSTANCE(vkEnumerateDeviceExtensionProperties)(physical, of_layer, count,
-                                                                extensions);
 }
 
 VkResult open_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info,
@@ -236,6 +229,7 @@ std::string to_json(const Counts& counts) {
 
 // clang-format off
 #define CALL(name) {#name, any(Plain<#name, PFN_##name>::call)}
+#define ASK(name) {#name, any(Plain<#name, PFN_##name>::ask)}
 #define RUN(name) {#name, any(Plain<#name, PFN_##name>::run)}
 #define OBJECT(kind) CALL(vkCreate##kind), CALL(vkDestroy##kind)
 
@@ -250,9 +244,10 @@ PFN_vkVoidFunction own_function(std::string_view name) {
       CALL(vkBindImageMemory), CALL(vkBindImageMemory2),
       CALL(vkBeginCommandBuffer), CALL(vkEndCommandBuffer), CALL(vkResetCommandPool),
       RUN(vkQueueBindSparse), RUN(vkQueueWaitIdle), RUN(vkGetQueryPoolResults),
+      ASK(vkEnumeratePhysicalDevices), ASK(vkEnumerateDeviceExtensionProperties),
+      ASK(vkGetPhysicalDeviceImageFormatProperties),
+      ASK(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR),
       {"vkCreateInstance", any(start)},
-      {"vkEnumeratePhysicalDevices", any(list_devices)},
-      {"vkEnumerateDeviceExtensionProperties", any(list_extensions)},
       {"vkGetPhysicalDeviceMemoryProperties2", any(describe_memory)},
       {"vkCreateDevice", any(open_device)},
       {"vkDestroyDevice", any(close_device)},
