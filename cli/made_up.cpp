@@ -1,7 +1,6 @@
 #include "made_up.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "bfloat16.h"
 
@@ -9,14 +8,6 @@ namespace pumice::cli {
 namespace {
 
 using formats::HostArray;
-
-// Truncates. The value must not overflow, and one below the normal range becomes zero.
-std::uint16_t float16_bits(float value) {
-  constexpr int kBiasDifference = 127 - 15;
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  const int exponent = static_cast<int>(bits >> 23 & 0xff) - kBiasDifference;
-  return exponent <= 0 ? 0 : (bits >> 16 & 0x8000) | exponent << 10 | (bits >> 13 & 0x3ff);
-}
 
 // `next` gives a Scalar for each element.
 HostArray generate(DType dtype, const Shape& sizes, const auto& next) {
@@ -27,7 +18,7 @@ HostArray generate(DType dtype, const Shape& sizes, const auto& next) {
                     [&] { return encode(next()); });
   };
   if (dtype == DType::Float16) {
-    fill(+[](Scalar x) { return float16_bits(static_cast<float>(x.to_double())); });
+    fill(+[](Scalar x) { return static_cast<_Float16>(x.to_double()); });
   } else if (dtype == DType::Float32) {
     fill(+[](Scalar x) { return static_cast<float>(x.to_double()); });
   } else if (dtype == DType::Float64) {
