@@ -47,7 +47,7 @@ std::int64_t pair_count(const Value& points) {
   check(points.rank() == 2, "needs a matrix, got sizes {}", points.sizes());
   check_floating(points, Fault::Runtime);
   const std::int64_t n = points.size(0);
-  check(n * n <= INT32_MAX, Fault::Unsupported, "{} points have too many pairs", n);
+  check(n == 0 || n <= INT32_MAX / n, Fault::Unsupported, "{} points have too many pairs", n);
   return n * (n - 1) / 2;
 }
 
