@@ -1,4 +1,4 @@
-"""Makes the device known to the profiler, torch.distributed and safetensors."""
+"""Makes the device known to the parts of PyTorch and other libraries that list devices."""
 
 import functools
 import sys
@@ -15,7 +15,10 @@ def register() -> None:
     _profile_with_marks()
     if torch.distributed.is_available():
         _default_to_gloo()
+    after_import("torch.nn.modules.linear_cross_entropy_options", _sum_chunks_in_float32)
     after_import("safetensors", _load_safetensors)
+    for name in ("kernels._internals.layer.kernelize", "kernels.layer.kernelize"):
+        after_import(name, _keep_own_layers)
 
 
 def _profile_with_marks() -> None:
@@ -43,6 +46,24 @@ def _default_to_gloo() -> None:
         configure(self, torch.distributed.Backend.GLOO if is_open else backend)
 
     config.__init__ = configure_with_gloo
+
+
+def _sum_chunks_in_float32(module: Any) -> None:
+    """On a device that it does not know, `linear_cross_entropy` sums 16-bit chunks in 16 bits."""
+    options = module.LinearCrossEntropyOptions
+    if not (resolve := getattr(options, "_resolve_auto_acc_dtype", None)):
+        return
+
+    def resolve_as_on_cpu(dtype: torch.dtype, device: torch.device | None) -> Any:
+        return resolve(dtype, torch.device("cpu") if device and device.type == NAME else device)
+
+    options._resolve_auto_acc_dtype = staticmethod(resolve_as_on_cpu)
+
+
+def _keep_own_layers(module: Any) -> None:
+    """Transformers asks `kernels` for other layers at each `train()`, and it knows few devices."""
+    if validate := getattr(module, "_validate_device_type", None):
+        module._validate_device_type = lambda kind: None if kind == NAME else validate(kind)
 
 
 class _Moving:

@@ -43,6 +43,14 @@ def test_pipeline(tmp_path):
     assert actual == {"label": expected["label"], "score": pytest.approx(expected["score"])}
 
 
+def test_a_pretrained_model_changes_mode_on_the_device(tmp_path):
+    make_classifier().save_pretrained(tmp_path)
+    load = hf.AutoModelForSequenceClassification.from_pretrained
+    for model in (load(tmp_path).to(DEVICE), load(tmp_path, device_map=DEVICE)):
+        assert model.train().training
+        assert model.eval().device.type == DEVICE
+
+
 SENTENCES = [{"input_ids": [2, 5 + i % 2, 7, 3], "labels": i % 2} for i in range(8)]
 
 
