@@ -115,9 +115,9 @@ Sampler checked(const Value& input, const Value& grid, std::int64_t spatial, Ble
         input.sizes());
   check(numel(Shape(input.sizes().begin() + 2, input.sizes().end())) > 0,
         "spatial dims must not be empty, got sizes {}", input.sizes());
-  check(blend <= (spatial == 2 ? Blend::Cubic : Blend::Nearest) && outside <= Outside::Reflection,
-        "there is no interpolation mode {} with padding mode {} in {} dims",
-        static_cast<int>(blend), static_cast<int>(outside), spatial);
+  check(blend <= Blend::Cubic && outside <= Outside::Reflection,
+        "there is no interpolation mode {} with padding mode {}", static_cast<int>(blend),
+        static_cast<int>(outside));
   check_floating(input);
   check(grid.dtype() == input.dtype(), "the grid is {}, but the input is {}", grid.dtype(),
         input.dtype());

@@ -26,7 +26,8 @@ Value sum_of_taps(const Value& x, std::span<const Filter> filters, Dims dims, Va
   std::int64_t taps = 1;
   for (const Filter& each : filters) taps *= each.taps;
   if (taps > kMostUnrolledTaps) {
-    add_term(filter.tap(places(x.graph(), filter.taps, 0, x.rank() + 1)));
+    // Its taps lie along a new dim, outside those of the filters before it.
+    add_term(filter.tap(places(x.graph(), filter.taps, 0, x.rank() + std::ssize(dims))));
     return reduce(Reduction::Sum, map(weighted, terms[0], terms[1]), {0}, false);
   }
   for (std::int64_t k = 0; k < filter.taps; ++k) {

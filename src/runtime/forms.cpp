@@ -13,6 +13,8 @@ graph::Value before_copy(const graph::Value& result) {
 }  // namespace
 
 void adopt_dtype(const ops::Operator& op, std::span<ops::Argument> arguments, DType target) {
+  // Its `dtype` is that of its input, which may be complex where the result is real.
+  if (op.schema.name == "linalg_vector_norm") return;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (op.schema.parameters[i].name == "dtype" && arguments[i].is_none()) {
       arguments[i].held = Scalar(static_cast<int>(target));

@@ -18,11 +18,11 @@ CHECKS = ["forward", "strided", "out", "backward", "errors"]
 # These take their other tensors on the CPU, on every device.
 KEEP_ARGUMENTS_ON_CPU = {"tensor_split"}
 # These may choose any of several equal elements, so their inputs are made distinct.
-CHOOSE_AMONG_TIES = {"argsort", "kthvalue", "median", "msort", "nanmedian", "sort", "topk"}
-# These give the statistics of a 16-bit input in float32, as on CUDA, where the CPU rounds them.
+CHOOSE_AMONG_TIES = {"argsort", "kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"}
+# These give the statistics of a 16-bit input in float32, where the CPU rounds them.
 KEEP_WIDE_STATISTICS = {
     *("_batch_norm_with_update", "_native_batch_norm_legit"),
-    *("native_batch_norm", "native_layer_norm"),
+    *("native_batch_norm", "native_group_norm", "native_layer_norm"),
 }
 
 
@@ -147,7 +147,7 @@ class Operator:
             return [_strided(call) for call in calls]
         if check == "forward":
             return calls
-        with_out = functools.partial(_with_out, info)
+        with_out = self._comparable(functools.partial(_with_out, info))
         forms = [replace(call, function=with_out) for call in calls if info.supports_out]
         return forms + [
             replace(call, function=info.inplace_variant)
@@ -159,11 +159,14 @@ class Operator:
         # `sample_inputs` walks the stack for each sample, which takes longer than to run it.
         return [*self._info.sample_inputs_func(self._info, "cpu", dtype, requires_grad)]
 
+    def _comparable(self, function):
+        rounding = functools.partial(_with_rounded_statistics, function)
+        return rounding if self.name in KEEP_WIDE_STATISTICS else function
+
     def _call(self, sample):
         first = _without_ties(sample.input) if self.name in CHOOSE_AMONG_TIES else sample.input
-        rounding = functools.partial(_with_rounded_statistics, self._info)
         return Call(
-            rounding if self.name in KEEP_WIDE_STATISTICS else self._info,
+            self._comparable(self._info),
             (first, *sample.args),
             sample.kwargs,
             moves_only_first=self.name in KEEP_ARGUMENTS_ON_CPU,

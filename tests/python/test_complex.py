@@ -18,6 +18,7 @@ def randn(*sizes):
         lambda a, b: (a.exp(), b.log(), a.sqrt()),
         lambda a, b: torch.where(a == a[0], torch.polar(a.real, a.imag), b),
         lambda a, b: (a.sum(1), b.mean(), torch.linalg.vector_norm(a, dim=0)),
+        lambda a, b: torch.linalg.vector_norm(a, dim=0, out=b.real[0].clone()),
         lambda a, b: (a @ b.mH, torch.vdot(a[0], b[0])),
         lambda a, b: torch.cat([a.conj().imag.flip(0), b]),
     ],

@@ -78,6 +78,13 @@ def test_grid_sampling(mode, spatial, outside):
     check(sample, x, grid, scale=20, strides=False)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < (2, 16), reason="older releases lack it")
+def test_cubic_sampling_of_a_volume():
+    sample = with_gradient(lambda *a: F.grid_sample(*a, "bicubic", "border", False))
+    check(sample, torch.randn(1, 2, 3, 4, 5), torch.randn(1, 2, 2, 3, 3), scale=20, strides=False)
+
+
 def test_samples_outside_the_image_read_nothing():
     grid = torch.tensor([[[[3.0, 0.0], [-1e30, 1e30], [0.0, 0.0]]]])
     x = torch.full((1, 1, 2, 2), torch.inf)
