@@ -1,4 +1,4 @@
-"""Scatters, random numbers, sorts and counts, each small and large."""
+"""Gathers, scatters, random numbers, sorts and counts, each small and large."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -49,6 +49,18 @@ def _along(rows: int, size: int, count: int, *, repeats: bool) -> list[torch.Ten
 
 def _case(name: str, size: object, function: Function, inputs: Inputs, **more: Any) -> Case:
     return Case(f"{name} {size}", function, inputs, BAR, **more)
+
+
+def _pairs(size: int, count: int) -> list[torch.Tensor]:
+    return [torch.randn(size, size), *torch.randint(size, (2, count))]
+
+
+def gathers() -> Iterator[Case]:
+    for size in [(100, 100), (4096, 1 << 22)]:
+        yield _case("x[i, j]", size, lambda x, i, j: x[i, j], partial(_pairs, *size))
+    for rows, count in [(8, 100), (4096, 4096)]:
+        inputs = partial(_along, rows, count, count, repeats=True)
+        yield _case("gather", (rows, count), lambda _, i, v: v.gather(1, i), inputs)
 
 
 def scatters() -> Iterator[Case]:
@@ -150,7 +162,7 @@ def counts() -> Iterator[Case]:
 
 
 def cases(_seed: int) -> Iterator[Case]:
-    for family in (scatters, draws, sorts, sums, counts):
+    for family in (gathers, scatters, draws, sorts, sums, counts):
         yield from family()
 
 
