@@ -18,17 +18,22 @@ Value distance(const Value& a, const Value& b, double p) {
   return call("linalg_vector_norm", gap, gap.size(-1) == 0 ? 1 : p, Ints{-1}, false, kUnsaid);
 }
 
-Value cdist(const Value& x1, const Value& x2, double p, Unused /*compute_mode*/) {
+void check_points(const Value& x1, const Value& x2) {
   check(x1.rank() >= 2 && x2.rank() >= 2 && x1.size(-1) == x2.size(-1),
         "needs two matrices with as many columns, got sizes {} and {}", x1.sizes(), x2.sizes());
   check(is_floating(x1.dtype()) && x1.dtype() == x2.dtype(),
         "needs one floating dtype, got {} and {}", x1.dtype(), x2.dtype());
+}
+
+Value cdist(const Value& x1, const Value& x2, double p, Unused /*compute_mode*/) {
+  check_points(x1, x2);
   const Value result = distance(unsqueeze(x1, x1.rank() - 1), unsqueeze(x2, x2.rank() - 2), p);
   return cast(result, x1.dtype());
 }
 
 Value cdist_backward(const Value& grad, const Value& x1, const Value& x2, double p,
                      const Value& distances) {
+  check_points(x1, x2);
   const auto slope = [&](const Expr& gap, const Expr& whole, const Expr& power) {
     Expr sign = cast(gap > 0, gap.dtype()) - cast(gap < 0, gap.dtype());
     if (p == 0) return Expr::constant(0, gap.dtype());

@@ -49,6 +49,7 @@ REFUSED = [
         *("aten.rnn_tanh.input", huge(2**30, 1, 1), ones(1, 1, 1), [ones(1, 1)] * 2),
         *(False, 1, 0.0, False, False, False),
     ),
+    ("needs two matrices", "aten._cdist_backward", ones(3), ones(3), ones(3), 1.0, ones(3)),
     ("4294967296 points have too many pairs", "aten._pdist_forward", huge(2**32, 5)),
     ("pass the end of sizes", "edge.as_strided_copy", ones(8), [3, 3], [3, 1], 0),
     ("pass the end of sizes", "edge.as_strided_copy", ones(8), [2], [1], -1),
