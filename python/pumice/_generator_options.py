@@ -46,7 +46,9 @@ class Options:
         for source in filter(None, (model.generation_config, config)):
             given |= {name: x for name, x in vars(source).items() if x is not None}
         given |= arguments
-        if lacking := [name for name in neutral if _is_lacking(name, given.get(name))]:
+        if lacking := [
+            name for name, x in given.items() if name in neutral and _is_lacking(name, x)
+        ]:
             settings = ", ".join(f"{name}={given[name]!r}" for name in lacking)
             raise NotImplementedError(f"Generator does not support {settings}")
         self._values = {**neutral, "max_length": None, **given}

@@ -275,6 +275,18 @@ def test_layers_that_share_keys_share_a_cache():
     assert len(generator._session._state.caches) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_small_chunks")
+def test_a_quantized_model_generates_and_ships(tmp_path):
+    config = hf.LlamaConfig(**TEXT | ONE_LAYER, tie_word_embeddings=True)
+    model = pumice.quantize(build(lambda: hf.LlamaForCausalLM(config)), "int4")
+    generator = pumice.Generator(copy.deepcopy(model).to(DEVICE), CONTEXT)
+    tokens = assert_generates_alike((model, generator), prompt(7, batch=1)).sequences
+    generator.export(tmp_path / "m.pt2")
+    zero = torch.tensor([0])
+    assert pumice.load(tmp_path / "m.pt2")(tokens[:, :7], zero, zero).item() == tokens[0, 7]
+
+
 def test_refuses_attention_that_it_would_get_wrong():
     sinks = hf.GptOssConfig(**TEXT, head_dim=32, num_local_experts=2, num_experts_per_tok=1)
     recurrent = hf.MambaConfig(vocab_size=211, hidden_size=16, num_hidden_layers=1)
