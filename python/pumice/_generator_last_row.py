@@ -5,6 +5,7 @@ done for that token alone.
 """
 
 import sys
+from typing import Any
 
 import torch
 from torch import fx
@@ -45,7 +46,8 @@ def _row_inputs(node: fx.Node) -> list[fx.Node]:
         return []
     if torch.Tag.pointwise in target.tags or target in _CASTS:
         return matrices
-    first, *rest = node.args or [None]
+    arguments: tuple[Any, ...] = node.args
+    first, *rest = arguments or [None]
     is_by_rows = (
         target in (_aten.linear.default, torch.ops.pumice.quantized_linear.default)
         or (target is _aten.layer_norm.default and len(rest[0]) == 1)
