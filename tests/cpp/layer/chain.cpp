@@ -1,5 +1,8 @@
 #include "chain.h"
 
+#include <map>
+#include <string>
+
 namespace layer {
 namespace {
 
@@ -7,6 +10,9 @@ VkInstance instance;
 VkDevice device;
 PFN_vkGetInstanceProcAddr find_in_instance;
 PFN_vkGetDeviceProcAddr find_in_device;
+// What this layer's functions replace. Once the chain is built, an older loader would answer with
+// the functions at its top, so these are noted as it is built.
+std::map<std::string, PFN_vkVoidFunction, std::less<>> replaced;
 
 // Takes this layer's link off the loader's list.
 template <class Info>
@@ -26,18 +32,20 @@ PFN_vkVoidFunction function_of_device(VkDevice handle, const char* name) {
 
 PFN_vkVoidFunction function_of_instance(VkInstance handle, const char* name) {
   const std::string_view wanted = name;
-  if (const PFN_vkVoidFunction own = own_function(wanted)) return own;
+  if (const PFN_vkVoidFunction own = own_function(wanted)) {
+    if (instance == nullptr) return own;
+    const auto next = replaced.try_emplace(name, find_in_instance(handle, name)).first->second;
+    return next != nullptr ? own : nullptr;
+  }
   if (wanted == "vkGetInstanceProcAddr") return any(function_of_instance);
   if (wanted == "vkGetDeviceProcAddr") return any(function_of_device);
   if (wanted == "vkCreateInstance") return any(create_instance);
-  if (wanted == "vkCreateDevice") return any(create_device);
-  // Another layer may ask before there is an instance.
-  return find_in_instance != nullptr ? find_in_instance(handle, name) : nullptr;
+  return wanted == "vkCreateDevice" ? any(create_device) : find_in_instance(handle, name);
 }
 
 }  // namespace
 
-PFN_vkVoidFunction next_of_instance(const char* name) { return find_in_instance(instance, name); }
+PFN_vkVoidFunction next_of_instance(const char* name) { return replaced.at(name); }
 
 PFN_vkVoidFunction next_of_device(const char* name) { return find_in_device(device, name); }
 

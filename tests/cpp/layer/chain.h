@@ -11,7 +11,7 @@ namespace layer {
 // Each layer defines this: its own version of a function, or null.
 PFN_vkVoidFunction own_function(std::string_view name);
 
-// The next layer's version.
+// The next layer's version of one of this layer's own functions.
 PFN_vkVoidFunction next_of_instance(const char* name);
 PFN_vkVoidFunction next_of_device(const char* name);
 
