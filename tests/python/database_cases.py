@@ -25,6 +25,10 @@ KEEP_WIDE_STATISTICS = {
     *("native_batch_norm", "native_group_norm", "native_layer_norm"),
 }
 
+# `linear_cross_entropy` picks another algorithm for the CPU than for accelerators.
+if chunking := getattr(torch.nn.modules, "linear_cross_entropy_options", None):
+    chunking._auto_acc_policy = lambda *_: "compact"
+
 
 @dataclass(frozen=True)
 class Call:
@@ -119,8 +123,10 @@ def _with_out(function, *args, **kwargs):
     result = function(*args, **kwargs)
     out = tree_map_only(torch.Tensor, lambda x: _with_gaps(torch.ones_like(x)), result)
     function(*args, **kwargs, out=out if isinstance(out, torch.Tensor | list) else tuple(out))
-    # Some CPU kernels ignore the strides of `out`, so the oracle is the plain result.
-    return result if tree_leaves(result)[0].is_cpu else out
+    # Some CPU kernels ignore the strides of `out`, so the oracle is the plain result. Only where
+    # PyTorch never writes it, as in `ihfftn` along one dim, may the device leave it too.
+    leaves = tree_leaves(out)
+    return result if leaves[0].is_cpu and any((x != 1).any() for x in leaves) else out
 
 
 class Operator:

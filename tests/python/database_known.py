@@ -8,7 +8,10 @@ from database_checks import Case
 
 PATH = Path(__file__).with_name("known_failures.txt")
 # Entries that not every supported release of PyTorch has.
-OF_OTHER_RELEASES = {"cholesky", "qr"}
+OF_OTHER_RELEASES = {
+    *("cholesky", "linalg.matrix_sqrth", "linalg.polar", "nn.functional.interpolate.inter-area"),
+    *("qr", "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu"),
+}
 
 
 @dataclass(frozen=True)

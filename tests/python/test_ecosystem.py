@@ -100,6 +100,15 @@ def assert_matches_cpu(model, function, *inputs):
 
 
 @pytest.mark.slow
+def test_a_mixture_of_experts():
+    sizes = {"vocab_size": 9, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
+    config = hf.MixtralConfig(**sizes, **heads, experts_implementation="grouped_mm")
+    ids = torch.randint(9, (2, 5))
+    assert_matches_cpu(hf.MixtralModel(config), lambda m, x: m(x).last_hidden_state, ids)
+
+
+@pytest.mark.slow
 def test_timm():
     import timm
 
