@@ -21,12 +21,12 @@ Json unwrap(const Json& argument) {
 
 DType read_dtype(const Json& number) {
   static const std::map<std::int64_t, DType> kKnown{
-      {1, DType::UInt8}, {2, DType::Int8},     {3, DType::Int16},   {4, DType::Int32},
-      {5, DType::Int64}, {6, DType::Float16},  {7, DType::Float32}, {8, DType::Float64},
-      {12, DType::Bool}, {13, DType::BFloat16}};
+      {1, DType::UInt8},      {2, DType::Int8},    {3, DType::Int16},    {4, DType::Int32},
+      {5, DType::Int64},      {6, DType::Float16}, {7, DType::Float32},  {8, DType::Float64},
+      {10, DType::Complex64}, {12, DType::Bool},   {13, DType::BFloat16}};
   static const std::map<std::int64_t, std::string_view> kLacking{
-      {9, "complex32"},      {10, "complex64"},   {11, "complex128"},      {28, "uint16"},
-      {29, "float8_e4m3fn"}, {30, "float8_e5m2"}, {31, "float8_e4m3fnuz"}, {32, "float8_e5m2fnuz"}};
+      {9, "complex32"},    {11, "complex128"},      {28, "uint16"},         {29, "float8_e4m3fn"},
+      {30, "float8_e5m2"}, {31, "float8_e4m3fnuz"}, {32, "float8_e5m2fnuz"}};
   const std::int64_t code = number.integer();
   if (kKnown.contains(code)) return kKnown.at(code);
   check(kLacking.contains(code), Fault::Unsupported, "dtype number {} is not known", code);

@@ -1,6 +1,7 @@
 #include "ops/complex.h"
 
 #include <algorithm>
+#include <map>
 #include <numbers>
 #include <set>
 
@@ -21,7 +22,9 @@ bool serves_complex(std::string_view name) {
       "tril", "triu", "index", "index_select", "gather", "take",
       "sum", "mean", "linalg_vector_norm",
       "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "addbmm", "addmv",
-      "_fft_c2c", "_fft_c2r",
+      "_fft_c2c", "_fft_c2r", "view_as_real", "real", "imag",
+      "alias", "view", "_unsafe_view", "reshape", "flatten", "squeeze", "unsqueeze", "expand",
+      "slice", "select", "narrow", "permute", "transpose", "t", "clone", "contiguous",
       // clang-format on
   };
   return kNames.contains(name);
@@ -64,7 +67,34 @@ Value angle(const Value& self) {
   return elementwise(promoted(Promote::IntToFloat, {self}), of_real, self);
 }
 
+// Along a new last dim.
+Value both_parts(const Value& z) {
+  check(is_complex(z.dtype()), "needs a complex tensor, got {}", z.dtype());
+  const auto part = [](const Expr& number, const Expr& which) {
+    return where(which == 0, real_part(number), imaginary_part(number));
+  };
+  return contiguous(map(part, unsqueeze(z, z.rank()), coordinate(z.graph(), {2}, 0, DType::Int32)));
+}
+
+Value from_pairs(const Value& x) {
+  check(x.rank() > 0 && x.size(-1) == 2, "the last size must be 2, got sizes {}", x.sizes());
+  return from_parts(select(x, x.rank() - 1, 0), select(x, x.rank() - 1, 1));
+}
+
+Value real(const Value& x) { return is_complex(x.dtype()) ? map(real_part, x) : x; }
+
+Value imag(const Value& z) {
+  check(is_complex(z.dtype()), "needs a complex tensor, got {}", z.dtype());
+  return map(imaginary_part, z);
+}
+
+const std::map<std::string_view, Value (*)(const Value&)> kRetypingViews{
+    {"view_as_real", both_parts}, {"view_as_complex", from_pairs}, {"real", real}, {"imag", imag}};
+
 const Family kComplex([](Registry& ops) {
+  for (const auto& [name, lowering] : kRetypingViews) {
+    ops.define(fmt::format("{}(Tensor(a) self) -> Tensor(a)", name), lowering).is_eager = false;
+  }
   ops.define("complex(Tensor real, Tensor imag) -> Tensor", from_parts);
   ops.define("polar(Tensor abs, Tensor angle) -> Tensor", polar);
   ops.define("angle(Tensor self) -> Tensor", angle).casts_output = true;
@@ -73,6 +103,8 @@ const Family kComplex([](Registry& ops) {
 });
 
 }  // namespace
+
+bool is_retyping_view(const Operator& op) { return kRetypingViews.contains(op.schema.name); }
 
 void guard_against_complex(Operator& op) {
   if (serves_complex(op.schema.name)) return;
@@ -93,17 +125,12 @@ Value by_parts(const Value& x, const std::function<Value(const Value&)>& linear)
 
 // A row holds each number as its two parts, and the other factor each number as a 2 x 2 block.
 Value complex_matmul(const Value& a, const Value& b) {
-  const auto part = [](const Expr& z, const Expr& which) {
-    return where(which == 0, real_part(z), imaginary_part(z));
-  };
   const auto turned = [](const Expr& z, const Expr& which) {
     return where(which == 0, z, complex(-imaginary_part(z), real_part(z)));
   };
-  const auto in_parts = [&](const Value& z, Shape sizes) {
-    const Value parts =
-        map(part, unsqueeze(z, z.rank()), coordinate(z.graph(), {2}, 0, DType::Int32));
+  const auto in_parts = [](const Value& z, Shape sizes) {
     sizes.back() *= 2;
-    return reshape(contiguous(parts), sizes);
+    return reshape(both_parts(z), sizes);
   };
   Shape doubled = b.sizes();
   doubled[b.rank() - 2] *= 2;

@@ -11,6 +11,10 @@ namespace pumice::ops {
 // one.
 void guard_against_complex(Operator& op);
 
+// Whether it views complex numbers as their parts, or the reverse. A node has one dtype, so its
+// lowering makes a copy.
+bool is_retyping_view(const Operator& op);
+
 // A linear function of real values, applied to a value that may be complex.
 Value by_parts(const Value& x, const std::function<Value(const Value&)>& linear);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/complex.h"
 #include "runtime/siblings.h"
 
 namespace pumice::runtime {
@@ -21,6 +22,7 @@ struct Aliases {
   explicit Aliases(const Script& script) : base(count_refs(script)) {
     std::iota(base.begin(), base.end(), 0);
     is_written.resize(base.size());
+    is_restrided.resize(base.size());
     std::vector<bool> has_views(base.size());
     for (const Statement& statement : script.statements) {
       shows_strides |=
@@ -37,11 +39,25 @@ struct Aliases {
       if (self == nullptr || !(is_view || statement.is_in_place)) continue;
       for (const Ref result : statement.results) base[result.id] = base[self->id];
       if (is_view) has_views[base[self->id]] = true;
+      if (statement.name.starts_with("as_strided")) is_restrided[base[self->id]] = true;
     }
   }
 
-  std::vector<int> base;         // by Ref
-  std::vector<bool> is_written;  // by base
+  // Refuses a program that could tell such a view from the copy that stands for it.
+  void check_retyping_views(const Script& script) const {
+    for (const Statement& statement : script.statements) {
+      if (statement.op == nullptr || !ops::is_retyping_view(*statement.op)) continue;
+      for (const Ref result : statement.results) {
+        check(!is_written[base[result.id]] && !is_restrided[base[result.id]], Fault::Unsupported,
+              "{}: its tensor may not be written in place or given to as_strided. Clone it first",
+              statement.name);
+      }
+    }
+  }
+
+  std::vector<int> base;           // by Ref
+  std::vector<bool> is_written;    // by base
+  std::vector<bool> is_restrided;  // by base
   bool shows_strides = false;
 };
 
@@ -55,6 +71,7 @@ Script::Script(const Program& program, const graph::Passes& wanted)
       passes(wanted) {
   passes.tuning = program.tunes;
   const Aliases before(*this);
+  before.check_retyping_views(*this);
   if (before.shows_strides || std::ranges::any_of(outputs, &Program::Output::keeps_strides)) {
     passes.layout = passes.siblings = false;
   }

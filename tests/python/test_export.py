@@ -34,6 +34,40 @@ def test_decomposes_only_what_is_lacking(path):
     assert_close(torch.export.load(path).module()(x, **kwargs), function(x, **kwargs))
 
 
+class Rotated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("turns", torch.polar(torch.ones(9, 4), torch.randn(9, 4)))
+
+    def forward(self, x):
+        pairs = torch.view_as_complex(x.reshape(*x.shape[:-1], -1, 2))
+        return torch.view_as_real(pairs * self.turns[: x.shape[0]]).flatten(1)
+
+
+def spectrogram(x):
+    z = torch.stft(x, 8, window=torch.ones(8), return_complex=True)
+    return z.real**2 + z.imag[..., :1] * z.abs()
+
+
+@pytest.mark.parametrize("model", [Rotated(), Function(spectrogram)])
+def test_complex_numbers_inside_a_model(model, path):
+    x = torch.randn(5, 8)
+    pumice.export(model, (x,), path)
+    assert_close(pumice.load(path)(x), model(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: (torch.view_as_complex(x).mul_(2).abs(), x), "view_as_complex: .* written"),
+        (lambda x: torch.view_as_complex(x) * 2, "is complex64"),
+    ],
+)
+def test_complex_numbers_that_a_file_cannot_have(function, cause, path):
+    with pytest.raises(NotImplementedError, match=cause):
+        pumice.load(save(path, function, (torch.randn(3, 2),)))
+
+
 def test_spells_out_autocast(path):
     def function(x):
         with torch.autocast("cpu", torch.bfloat16):

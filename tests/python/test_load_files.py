@@ -140,7 +140,7 @@ def test_a_storage_comes_only_from_the_archive(contents, load, tmp_path):
             lambda j: j["config"]["0.bias"].update(use_pickle=True),
             "'0.bias': it is pickled",
         ),
-        (WEIGHTS, lambda j: j["config"]["0.bias"]["tensor_meta"].update(dtype=10), "complex64"),
+        (WEIGHTS, lambda j: j["config"]["0.bias"]["tensor_meta"].update(dtype=11), "complex128"),
         (GRAPH, lambda j: j["schema_version"].update(major=9), "schema version 9"),
     ],
 )
