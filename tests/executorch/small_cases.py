@@ -3,6 +3,7 @@
 import copy
 import functools
 
+import dim_cases
 import model_cases
 import quantized_cases
 import torch
@@ -13,8 +14,6 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from exporting import FLOAT16, Case, Function, lower, record, vulkan
 from torch import nn
-
-import sweep_cases
 
 
 def _convnet(partitioners, **options):
@@ -150,13 +149,13 @@ def _branching():
 def cases():
     partial = functools.partial
     textures = vulkan(
-        storage_type_override=sweep_cases.STORAGES["texture3d"],
-        memory_layout_override=sweep_cases.PACKINGS["channels"],
+        storage_type_override=dim_cases.STORAGES["texture3d"],
+        memory_layout_override=dim_cases.PACKINGS["channels"],
         force_fp16=True,
     )
     initialized = [InitializedMutableBufferPass(["total", "product"])]
-    yield "dims-fp16-resized", partial(sweep_cases.every_dim, textures, True, FLOAT16, [2])
-    yield "dims-kernels", partial(sweep_cases.every_dim, [], False, ranks=[2])
+    yield "dims-fp16-resized", partial(dim_cases.every_dim, textures, True, FLOAT16, [2])
+    yield "dims-kernels", partial(dim_cases.every_dim, [], False, ranks=[2])
     yield "convnet", partial(_convnet, vulkan())
     yield "convnet-external", _external
     yield "convnet-kernels", _channels_last

@@ -8,11 +8,11 @@ import logging
 import warnings
 from pathlib import Path
 
+import dim_cases
 import model_cases
 import op_cases
 import quantized_cases
 import small_cases
-import sweep_cases
 import torch
 
 
@@ -25,7 +25,7 @@ def main():
     warnings.simplefilter("ignore")
 
     groups = (
-        [small_cases] if options.fixtures else [op_cases, quantized_cases, model_cases, sweep_cases]
+        [small_cases] if options.fixtures else [op_cases, quantized_cases, model_cases, dim_cases]
     )
     for name, make in (case for group in groups for case in group.cases()):
         pte = options.folder / name / "model.pte"
