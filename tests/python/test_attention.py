@@ -105,6 +105,14 @@ def test_a_nan_spoils_its_own_head_alone(queries, dtype):
     check_attention(query, key, value)
 
 
+@pytest.mark.parametrize("scale", [0.3, 2.0, -2.0, 1e7])
+def test_scores_that_rise_along_the_keys(scale):
+    """By steps that a running softmax may ignore, and by those that it may not."""
+    query, key, value = operands(21, 300, torch.float16, heads=1, key_heads=1)
+    query[..., 0], key[..., 0] = 4, torch.linspace(0, 12, 300)
+    check_attention(query.round(), key.round(), value, scale=scale)
+
+
 @FEW_AND_MANY
 @HALF_AND_SINGLE
 def test_the_kernel_reads_a_boolean_mask_itself(queries, dtype):
