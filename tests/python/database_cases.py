@@ -19,6 +19,8 @@ CHECKS = ["forward", "strided", "out", "backward", "errors"]
 KEEP_ARGUMENTS_ON_CPU = {"tensor_split"}
 # These may choose any of several equal elements, so their inputs are made distinct.
 CHOOSE_AMONG_TIES = {"argsort", "kthvalue", "median", "mode", "msort", "nanmedian", "sort", "topk"}
+# The CPU misreads these entries' joined targets if they have gaps.
+NEED_NO_GAPS_ON_CPU = {"nn.CTCLoss", "nn.functional.ctc_loss"}
 # These give the statistics of a 16-bit input in float32, where the CPU rounds them.
 KEEP_WIDE_STATISTICS = {
     *("_batch_norm_with_update", "_native_batch_norm_legit"),
@@ -114,7 +116,14 @@ def _backward(call, post_process=lambda result: result):
     return replace(call, function=function, args=args, kwargs=kwargs)
 
 
-def _strided(call):
+def _without_gaps_on_cpu(function, *args, **kwargs):
+    args = tree_map_only(torch.Tensor, lambda x: x.contiguous() if x.is_cpu else x, args)
+    return function(*args, **kwargs)
+
+
+def _strided(call, name):
+    if name in NEED_NO_GAPS_ON_CPU:
+        call = replace(call, function=functools.partial(_without_gaps_on_cpu, call.function))
     args, kwargs = tree_map_only(torch.Tensor, _with_gaps, (call.args, call.kwargs))
     return replace(call, args=args, kwargs=kwargs)
 
@@ -150,7 +159,7 @@ class Operator:
         samples = self._samples(dtype, requires_grad=False)
         calls = [self._call(sample) for sample in samples]
         if check == "strided":
-            return [_strided(call) for call in calls]
+            return [_strided(call, self.name) for call in calls]
         if check == "forward":
             return calls
         with_out = self._comparable(functools.partial(_with_out, info))
@@ -203,7 +212,7 @@ class Module:
         calls = [self._call(x, dtype, trains) for x in inputs if x.forward_input]
         if check == "backward":
             return [_backward(call) for call in calls]
-        return [_strided(call) for call in calls] if check == "strided" else calls
+        return [_strided(call, self.name) for call in calls] if check == "strided" else calls
 
     def _bad_calls(self):
         find = self._info.module_error_inputs_func or (lambda *_, **__: [])

@@ -16,12 +16,14 @@ from database_cases import ENTRIES
 from oracle import DEVICE, same_refusal
 
 # From the best to the worst. "cpu" gives the right answer through the fallback.
-VERDICTS = ["skipped", "passes", "cpu", "raises", "wrong"]
+VERDICTS = ["skipped", "passes", "cpu", "inexact", "raises", "wrong"]
 
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 FLOAT32_TOLERANCE = 1e-5
 # Where rounding passes the tolerance, we may be this many times further from float64 than the CPU.
 ROUNDING_ALLOWANCE = 4
+# A failure within this many tolerances is told apart, so that listing it hides no wrong result.
+INEXACT_TOLERANCES = 10
 
 
 class Case(NamedTuple):
@@ -92,11 +94,12 @@ def _float64_run(call):
 
 
 def _difference(call, actual, expected, dtype):
-    """What is wrong with a result, or None."""
+    """The outcome if a result fails, or else None."""
     actual, expected = tree_leaves(actual), tree_leaves(expected)
     forms = [_form(x) for x in actual], [_form(x) for x in expected]
     if forms[0] != forms[1]:
-        return "{} instead of {}".format(*forms)
+        return Outcome("wrong", "{} instead of {}".format(*forms))
+    inexact = None
     for i, (got, want) in enumerate(zip(actual, expected, strict=True)):
         if not call.has_values or not isinstance(want, torch.Tensor | float | complex):
             continue
@@ -113,8 +116,11 @@ def _difference(call, actual, expected, dtype):
             allowed = max(tolerance, ROUNDING_ALLOWANCE * theirs if theirs < torch.inf else 0)
             if _error(got, exact[i]) <= allowed:
                 continue
-        return f"result {i} is off by {error:.2g}"
-    return None
+        detail = f"result {i} is off by {error:.2g}"
+        if error > INEXACT_TOLERANCES * tolerance:
+            return Outcome("wrong", detail)
+        inexact = Outcome("inexact", detail)
+    return inexact
 
 
 def _on_device(call):
@@ -160,7 +166,7 @@ def _judge_call(call, dtype, check):
     if isinstance(actual, Exception):
         return Outcome("raises", _summary(actual))
     if difference := _difference(call, actual, expected, dtype):
-        return Outcome("wrong", difference)
+        return difference
     if fallback and "float64" in fallback:
         has_float64 = "float64" in torch.vulkan.get_device_properties().features
         return Outcome("cpu", fallback) if has_float64 else Outcome("skipped")

@@ -64,7 +64,8 @@ def surprises(outcomes, known):
         f"{' '.join(case)}: {outcome.verdict}, {outcome.detail}"
         for case, outcome in new_failures(outcomes, known).items()
     ]
-    for item in known:
+    # Rounding differs between GPUs, so an inexact case may pass on some.
+    for item in (item for item in known if item.verdict != "inexact"):
         found = [outcomes.get(case) for case in item.cases()]
         is_whole = all(outcome and outcome.covers() for outcome in found)
         if is_whole and {outcome.verdict for outcome in found} - {"skipped"} == {"passes"}:

@@ -37,6 +37,7 @@ LEFT_OUT = ("factorisations", "sparse")
 
 HEADINGS = {
     "cpu": "On the CPU",
+    "inexact": "Past the tolerance, by at most ten times",
     "raises": "Other errors than the CPU's",
     "wrong": "Other results than the CPU's",
 }
