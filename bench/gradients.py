@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,6 +41,10 @@ def both_ways(function: Function) -> Function:
     return gradient
 
 
+def batch_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.batch_norm(x, None, None, weight, bias, training=True)
+
+
 def image_layers(shape: Shape, dtype: torch.dtype) -> Iterator[Case]:
     def layer(name: str, function: Function, *others: Shape) -> Case:
         return case(f"{name} and back", both_ways(function), shape, *others, dtype=dtype)
@@ -49,9 +54,7 @@ def image_layers(shape: Shape, dtype: torch.dtype) -> Iterator[Case]:
     convolve = partial(functional.conv2d, padding=1)
     yield layer("conv 3 x 3", convolve, (channels, channels, 3, 3))
     yield layer("depthwise conv", partial(convolve, groups=channels), (channels, 1, 3, 3))
-    yield layer(
-        "batch_norm", lambda x, *w: functional.batch_norm(x, None, None, *w, True), *vectors
-    )
+    yield layer("batch_norm", batch_norm, *vectors)
     yield layer("group_norm", lambda x, *w: functional.group_norm(x, 8, *w), *vectors)
     yield layer("max_pool", partial(functional.max_pool2d, kernel_size=3, stride=2, padding=1))
     yield layer("avg_pool", partial(functional.avg_pool2d, kernel_size=2))
@@ -75,11 +78,11 @@ def row_layers(rows: int, width: int, dtype: torch.dtype) -> Iterator[Case]:
     yield layer("cross_entropy", cross_entropy, (rows, 16 * width))
 
 
-def recurrent(kind: type[torch.nn.RNNBase], shape: Shape) -> Case:
+def recurrent(kind: type[torch.nn.LSTM | torch.nn.GRU], shape: Shape) -> Case:
     @functools.cache
     def layer(device: torch.device, dtype: torch.dtype) -> torch.nn.Module:
         torch.manual_seed(0)
-        return kind(shape[2], shape[2]).to(device, dtype)  # type: ignore[call-arg]
+        return kind(shape[2], shape[2]).to(device, dtype)
 
     return case(kind.__name__, torch.no_grad()(lambda x: layer(x.device, x.dtype)(x)[0]), shape)
 
@@ -94,7 +97,7 @@ def steps(count: int, size: int) -> Iterator[Case]:
             x.grad = torch.ones_like(x)
         return tensors
 
-    def timed(name: str, make: Callable[[list[Tensor]], Callable[[], object]]) -> Case:
+    def timed(name: str, make: Callable[[list[Tensor]], Callable[[], Any]]) -> Case:
         step = functools.cache(lambda device: make(parameters(device)))
         title = f"{name} of {count} x {size}"
         return Case(title, lambda x: step(x.device)(), lambda: [torch.ones(1)], BAR, is_random=True)
