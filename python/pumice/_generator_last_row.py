@@ -46,12 +46,11 @@ def _row_inputs(node: fx.Node) -> list[fx.Node]:
         return []
     if torch.Tag.pointwise in target.tags or target in _CASTS:
         return matrices
-    arguments: tuple[Any, ...] = node.args
-    first, *rest = arguments or [None]
+    rest: list[Any] = list(node.args[1:])
     is_by_rows = (
         target in (_aten.linear.default, torch.ops.pumice.quantized_linear.default)
         or (target is _aten.layer_norm.default and len(rest[0]) == 1)
         or (target is _aten.mean.dim and rest == [[-1], True])
         or (target is _aten.slice.Tensor and rest == [0, 0, sys.maxsize])
     )
-    return [x for x in matrices if is_by_rows and x is first and x not in rest]
+    return [x for x in matrices if is_by_rows and x is node.args[0] and x not in rest]
