@@ -78,7 +78,6 @@ const uint kResultPitch = VALUE / 4 + 1;
 
 void write_results(Tile tile) {
   settle_totals(VALUES);
-  if (BUFFERS > 1) barrier();
   EACH (r, kRows) {
     const uint line = (subgroup % GROUPS * ROWS + own_row(r)) * kResultPitch;
     EACH (i, VALUE / 4 / LANES)

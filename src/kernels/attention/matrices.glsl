@@ -23,11 +23,9 @@ const uint kSharedChunks = SHARED_DIMS / CHUNK, kSharedPitch = kSharedChunks + 1
 const uint kSharedSide = min(SHARED_DIMS, 1) * ROWS * kSharedPitch;
 const uvec2 HELD_CHUNKS = CHUNKS - kSharedChunks, HELD_PITCH = HELD_CHUNKS + 1;
 const uint kStepStart = (ACROSS[VALUES] ? 2 : 1) * kSharedSide;
-const uint kStepChunks = COLUMNS * (PITCH[HEADS] + PITCH[VALUES]);
 
-// The own rows that stay, and then BUFFERS steps. Those that go to registers pass through first.
+// The own rows that stay, and then a step. Those that go to registers pass through first.
 shared uvec4 stage[STAGE_CHUNKS];
-uint step_start = kStepStart;
 
 const uint kMostLoads = (COLUMNS * kWidest / CHUNK + THREADS - 1) / THREADS;
 const uint kMostOwnLoads = (ROWS * kWidest / CHUNK + THREADS - 1) / THREADS;
@@ -49,7 +47,7 @@ bool loads(int side, uint height, uint i) {
   return all_load(side, height, i) || place_of(side, i).x < height;
 }
 
-uint passing_start(int side) { return step_start + side * COLUMNS * PITCH[HEADS]; }
+uint passing_start(int side) { return kStepStart + side * COLUMNS * PITCH[HEADS]; }
 
 void fetch(int side, Tile tile, uint first) {
   EACH (i, kMostLoads) {
@@ -133,7 +131,6 @@ void begin(Tile tile) {
 }
 
 void begin_step(Tile tile, uint first) {
-  if (BUFFERS > 1) step_start = 2 * kStepStart + kStepChunks - step_start;
   share(HEADS, tile, first);
   share(VALUES, tile, first);
   fetch(HEADS, tile, first + COLUMNS);
@@ -199,7 +196,7 @@ void multiply_down(int side, Tile tile, uint first, Scores scores) {
   }
 #if !TOGETHER
   take_turn(HEADS, tile, first + COLUMNS);
-#elif BUFFERS == 1
+#else
   if (side == VALUES || !DOWN[VALUES]) barrier();
 #endif
 }

@@ -52,7 +52,7 @@ std::uint64_t digest(const AttentionSizes& sizes, const std::vector<AttentionTil
   hasher << Ints{sizes.batch, sizes.rows, sizes.columns, sizes.head, sizes.value, sizes.mask_bytes}
          << sizes.dtype << sizes.pass << sizes.is_causal << sizes.has_dropout;
   for (const AttentionTiling& tiling : tilings) {
-    hasher << Ints{tiling.threads, tiling.rows, tiling.columns, tiling.buffers, tiling.splits};
+    hasher << Ints{tiling.threads, tiling.rows, tiling.columns, tiling.splits};
   }
   return hasher.digest();
 }
@@ -214,7 +214,6 @@ void AttentionPlanner::add_products(Shader& shader) const {
                 tiling_.row_blocks * std::max(tiling_.head, tiling_.value) / kAttentionBlock);
   shader.define("SHARED_DIMS", tiling_.shared_dims);
   shader.define("TOGETHER", tiling_.together);
-  shader.define("BUFFERS", tiling_.buffers);
   shader.define("STAGE_CHUNKS", tiling_.stage_bytes / kVectorBytes);
 }
 

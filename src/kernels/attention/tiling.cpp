@@ -153,7 +153,6 @@ struct Blocks {
   int rows;
   int columns;
   bool together = true;
-  int buffers = 1;
   int shared_dims = 0;
 };
 
@@ -172,17 +171,16 @@ AttentionTiling matrix_tiling(const AttentionSizes& sizes, const gpu::Capabiliti
                          .row_blocks = blocks.rows,
                          .groups = blocks.column_groups,
                          .shared_dims = blocks.shared_dims,
-                         .together = blocks.together,
-                         .buffers = blocks.buffers};
+                         .together = blocks.together};
   const auto pitch = [&](int dims) { return dims * size_of(sizes.dtype) + kVectorBytes; };
   const bool is_forward = sizes.pass == Pass::Forward;
   const int staying =
       blocks.shared_dims > 0 ? (is_forward ? 1 : 2) * tiling.rows * pitch(blocks.shared_dims) : 0;
   const int widest_own = is_forward ? tiling.head : std::max(tiling.head, tiling.value);
   const int held = tiling.rows * pitch(widest_own - blocks.shared_dims);
-  const int steps = blocks.buffers * tiling.columns * (pitch(tiling.head) + pitch(tiling.value));
+  const int step = tiling.columns * (pitch(tiling.head) + pitch(tiling.value));
   const int results = tiling.groups * tiling.rows * (tiling.value * kFloatBytes + kVectorBytes);
-  tiling.stage_bytes = std::max(staying + std::max(held, steps), tiling.groups > 1 ? results : 0);
+  tiling.stage_bytes = std::max(staying + std::max(held, step), tiling.groups > 1 ? results : 0);
   const int exchange = device.quad_matrices ? 0 : subgroups * matrix.m * kBlock * kFloatBytes;
   tiling.shared_bytes = tiling.stage_bytes + exchange;
   return tiling;

@@ -59,7 +59,6 @@ struct AttentionTiling {
   int groups = 1;
   int shared_dims = 0;
   bool together = true;
-  int buffers = 1;
   int stage_bytes = 0;
 };
 
