@@ -104,6 +104,18 @@ TEST(Matmul, EveryCandidateFitsTheDeviceAndHasNoEmptyPart) {
   }
 }
 
+TEST(Matmul, KeepsFloat32SumsShortInConvolutionsAndSplitProducts) {
+  for (const bool are_patches : {false, true}) {
+    const Problem problem{
+        .dtype = Float32, .m = 72, .n = 2844, .k = 16072, .are_patches = {false, are_patches}};
+    for (const Tiling& tiling : candidate_tilings(problem, large_gpu())) {
+      if (tiling.parts == 1 && !are_patches) continue;
+      const int stretch = map_tiling(problem, tiling, large_gpu()).value().stretch;
+      EXPECT_LE((stretch > 0 ? stretch : tiling.part_depth(problem.k)) / tiling.slices, 512);
+    }
+  }
+}
+
 TEST(Matmul, TurnsTheProductSoThatItStoresAlongRows) {
   Launches launches{kBaseline};
   EXPECT_EQ(oriented(product(launches, Float32, 64, {0, 1})).result_axes[2], Dims{1});

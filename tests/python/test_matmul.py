@@ -86,6 +86,15 @@ def test_float64():
     check(torch.dot, a[0], b[:, 0])
 
 
+def test_a_long_sum_is_about_as_exact_as_a_short_one():
+    """The results are many, so that no split of K among workgroups shortens the sums."""
+    draw = Draw(9)
+    a, b = draw.values([96, 16, 4096]), draw.values([96, 4096, 16])
+    expected = a.double() @ b.double()
+    error = (a.to(DEVICE) @ b.to(DEVICE)).cpu() - expected
+    assert error.norm() < 4 * torch.finfo(torch.float32).eps * expected.norm()
+
+
 def test_half_sums_do_not_overflow_or_stall():
     a = torch.full([16, 8192], 16.0, dtype=torch.float16)
     b = torch.cat([a[:, :4096], -a[:, :4095], a[:, :1]], 1).t()

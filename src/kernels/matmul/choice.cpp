@@ -94,7 +94,11 @@ std::vector<Tiling> candidate_tilings(const Problem& problem, const Capabilities
   };
   offer(kCooperativeTilings);
   if (tilings.empty()) offer(kNarrowTilings);
-  if (tilings.empty()) offer(kRegisterTilings);
+  if (tilings.empty()) {
+    offer(kRegisterTilings);
+    // A split may leave sums that are too long for the tile.
+    std::erase_if(tilings, [&](const Tiling& t) { return !map_tiling(problem, t, capabilities); });
+  }
   return tilings;
 }
 

@@ -169,6 +169,7 @@ void plan_tiles(Launches& launches, const Product& product, const Tiling& tiling
   if (has_matrices) {
     define_matrices(shader, problem, tiling, mapping, threads);
   } else {
+    shader.define("STRETCH", mapping.stretch);
     shader.define("ROW_GROUPS",
                   tiling.m / tiling.workers_m / vector_length(widened(problem.dtype)));
     shader.define("ROW_VECTORS", tiling.n / tiling.workers_n / width);
@@ -235,7 +236,9 @@ Problem describe(const Product& product, const Launches& launches) {
                            spread(product.result, product.result.stores[0].target,
                                   product.result_axes, kColumnAxis, 8) == Spread::Packed,
           .is_baked = launches.bake_sizes,
-          .is_quantized = product.factors[1].scales.has_value()};
+          .is_quantized = product.factors[1].scales.has_value(),
+          .are_patches = {product.factors[0].patches.has_value(),
+                          product.factors[1].patches.has_value()}};
 }
 
 void plan_product(Launches& launches, const Product& product, const Tiling& tiling) {

@@ -20,6 +20,11 @@ uvec2 worker = uvec2(thread % WORKERS / WORKERS_N, thread % WORKERS_N);
 uint slice = thread / WORKERS;
 Sum sums[BLOCK_M][BLOCK_N];
 
+#define EACH_SUM(statement)                                     \
+  [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {                \
+    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { statement; } \
+  }
+
 Sum member(uvec4 group, int i) {
   return decode_sum(GROUP == 2 ? field64(group, i % 2) : field32(group, i));
 }
@@ -45,9 +50,7 @@ void multiply_line(uint k) {
   Sum b[BLOCK_N];
   a_read_line(k, a);
   b_read_line(k, b);
-  [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { accumulate(sums[i][j], a[i], b[j]); }
-  }
+  EACH_SUM(accumulate(sums[i][j], a[i], b[j]));
 }
 
 // Where a slice after the first leaves a group of its sums.
@@ -93,14 +96,9 @@ void store_rows(int first, int j) {
   });
 }
 
-void kernel(uint workgroup) {
-  if (!find_tile(workgroup)) return;
-  a_fetch_slab(k_begin);
-  b_fetch_slab(k_begin);
-  [[unroll]] for (int i = 0; i < BLOCK_M; ++i) {
-    [[unroll]] for (int j = 0; j < BLOCK_N; ++j) { sums[i][j] = ZERO; }
-  }
-  uint k = k_begin;
+// Sums the steps from `k` to `end`, of which the first has been fetched.
+void multiply_steps(uint k, uint end) {
+  EACH_SUM(sums[i][j] = ZERO);
   do {
     a_share_slab();
     b_share_slab();
@@ -111,7 +109,29 @@ void kernel(uint workgroup) {
     REPEAT(line, RUN, multiply_line(slice * RUN + line));
     barrier();
     k += TILE_K;
-  } while (k < k_end);
+  } while (k < end);
+}
+
+// A sum's error grows with the root of its length, so a long one is a sum of short ones.
+void multiply_stretches() {
+  Sum totals[BLOCK_M][BLOCK_N];
+  EACH_SUM(totals[i][j] = ZERO);
+  for (uint k = k_begin; k < k_end; k += STRETCH) {
+    multiply_steps(k, min(k + STRETCH, k_end));
+    EACH_SUM(totals[i][j] = add(totals[i][j], sums[i][j]));
+  }
+  EACH_SUM(sums[i][j] = totals[i][j]);
+}
+
+void kernel(uint workgroup) {
+  if (!find_tile(workgroup)) return;
+  a_fetch_slab(k_begin);
+  b_fetch_slab(k_begin);
+#if STRETCH > 0
+  multiply_stretches();
+#else
+  multiply_steps(k_begin, k_end);
+#endif
 #if SLICES > 1
   add_slices();
   if (slice > 0) return;

@@ -9,6 +9,9 @@ using gpu::Capabilities;
 
 // Lanes can set and take the elements of two matrices at once, which span this much.
 constexpr int kQuadRun = 32;
+// A thread sums this many terms in a row, if it has the registers to keep totals too.
+constexpr int kMostTerms = 256;
+constexpr int kMostSumsHeldTwice = 64;
 // As many as repeat.glsl can count.
 constexpr int kMostRepeats = 16;
 
@@ -18,11 +21,21 @@ void add_slab(Mapping& mapping, int side, int lines, int line_chunks) {
   mapping.buffer_chunks += lines * (line_chunks + 1);
 }
 
-Mapping map_registers(const Problem& problem, const Tiling& tiling, int& result_chunks) {
+std::optional<Mapping> map_registers(const Problem& problem, const Tiling& tiling,
+                                     int& result_chunks) {
   const int group = vector_length(widened(problem.dtype));
   Mapping mapping{.run = tiling.k / tiling.slices};
   for (int side = 0; side < 2; ++side)
     add_slab(mapping, side, tiling.k, tiling.outer(side) / group);
+  // Narrower results hide the error of a long sum, and wider sums have little.
+  const int stretch = kMostTerms * tiling.slices;
+  if (problem.dtype == DType::Float32 && tiling.part_depth(problem.k) / 2 > stretch) {
+    if (tiling.m * tiling.n <= kMostSumsHeldTwice * tiling.workers_m * tiling.workers_n) {
+      mapping.stretch = stretch;
+    } else if (tiling.parts > 1 || std::ranges::contains(problem.are_patches, true)) {
+      return std::nullopt;  // CUDA sums in a row only for matrices whose tiles fill the GPU
+    }
+  }
   result_chunks = (tiling.slices - 1) * tiling.m * tiling.n / group;
   return mapping;
 }

@@ -34,6 +34,7 @@ struct Problem {
   bool stores_chunks = true;  // whether each eight results of a row are stored at once
   bool is_baked = false;      // whether its shader may serve these sizes alone
   bool is_quantized = false;  // the second factor
+  std::array<bool, 2> are_patches{};
 };
 
 enum class Algorithm : std::uint8_t {
@@ -78,6 +79,7 @@ struct Mapping {
   int buffer_chunks = 0;  // of both slabs
   int buffers = 1;
   int shared_chunks = 1;
+  int stretch = 0;  // only with registers: how much of K they sum at a time, or 0 for all
   // Only with cooperative matrices.
   gpu::MatrixShape shape{};
   int ahead = 1;   // how many steps are fetched before their use
