@@ -64,8 +64,7 @@ Port read_port(const Json& argument, std::string name, const Json& program) {
   check_strided(meta["layout"]);
   Port port{std::move(name), read_dtype(meta["dtype"])};
   check(!is_complex(port.dtype), Fault::Unsupported,
-        "'{}' is complex64, which no input or output may be. Pass its torch.view_as_real",
-        port.name);
+        "it is complex64, which no input or output may be. Pass its torch.view_as_real");
   for (const Json& size : meta["sizes"].items()) port.sizes.push_back(read_rule(size, ranges));
   port.order = traced_order(port.sizes, meta["strides"], ranges);
   return port;

@@ -166,6 +166,7 @@ const Family kViews([](Registry& ops) {
   define_view(ops, "view", ", SymInt[] size", reshape_checked);
   define_view(ops, "slice.Tensor",
               ", int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1", slice);
+  define_view(ops, "narrow", ", int dim, SymInt start, SymInt length", narrow_checked);
   define_view(ops, "select.int", ", int dim, SymInt index", select_checked);
   define_view(ops, "permute", ", int[] dims", permute_checked);
   define_view(ops, "transpose.int", ", int dim0, int dim1", transpose_checked);
@@ -190,8 +191,6 @@ const Family kCompositeViews([](Registry& ops) {
   ops.define("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
              flatten);
   ops.define("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", unflatten);
-  ops.define("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
-             narrow_checked);
   ops.define("movedim.int(Tensor(a) self, int source, int destination) -> Tensor(a)", move_dim);
   ops.define("swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)", transpose_checked);
   ops.define("mT(Tensor(a) self) -> Tensor(a)",

@@ -44,6 +44,11 @@ class Rotated(torch.nn.Module):
         return torch.view_as_real(pairs * self.turns[: x.shape[0]]).flatten(1)
 
 
+def test_a_copy_that_torch_cannot_decompose(path):
+    x = torch.randn(3, 5)
+    assert_close(pumice.load(save(path, lambda x: x.narrow_copy(1, -3, 2), (x,)))(x), x[:, 2:4])
+
+
 def spectrogram(x):
     z = torch.stft(x, 8, window=torch.ones(8), return_complex=True)
     return z.real**2 + z.imag[..., :1] * z.abs()
