@@ -172,8 +172,9 @@ std::unique_ptr<Memory> allocate_mapped_memory(Context& context, std::uint64_t b
   check(memory != nullptr, Fault::OutOfMemory,
         "out of memory: the driver has no {} bytes that both the host and the GPU can reach",
         bytes);
-  check(memory->mapped != nullptr, Fault::Device,
-        "the driver mapped memory at no address. An old lavapipe does unless XDG_RUNTIME_DIR is set");
+  check(
+      memory->mapped != nullptr, Fault::Device,
+      "the driver mapped memory at no address. An old lavapipe does unless XDG_RUNTIME_DIR is set");
   return memory;
 }
 

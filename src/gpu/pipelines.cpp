@@ -18,8 +18,8 @@ namespace {
 
 // Pipelines that no plan holds, kept in case their model is loaded again.
 constexpr std::size_t kMostIdle = 256;
-// A large shader takes some 80 MiB to compile, which glibc would keep for each thread that ever did.
-// Releasing it takes milliseconds, so that waits for this much compiling.
+// A large shader takes some 80 MiB to compile, which glibc would keep for each thread that ever
+// did. Releasing it takes milliseconds, so that waits for this much compiling.
 constexpr std::chrono::milliseconds kCompilingPerRelease{200};
 
 // What the disk keeps of a pipeline.

@@ -61,7 +61,7 @@ class Pipelines {
   std::mutex mutex_;
   std::unordered_map<std::uint64_t, Entry> entries_;
   std::uint64_t requests_ = 0;
-  bool has_grown_ = false;  // since it was trimmed
+  bool has_grown_ = false;                           // since it was trimmed
   std::chrono::steady_clock::duration compiling_{};  // since free memory was released
 };
 

@@ -71,8 +71,8 @@ Value in_whole_chunks(const Value& x, const Dims& order) {
   Shape sizes = x.sizes();
   sizes[dim] = round_up(sizes[dim], kernels::vector_length(x.dtype()));
   if (sizes == x.sizes()) return copy(x, order);
-  const Value lines = kernel(std::make_shared<Extension>(), {permute(x, order)},
-                             widened(x.dtype()), Layout::contiguous(pick(sizes, order)));
+  const Value lines = kernel(std::make_shared<Extension>(), {permute(x, order)}, widened(x.dtype()),
+                             Layout::contiguous(pick(sizes, order)));
   return cast(lines, x.dtype()).with(Layout::dense(sizes, order));
 }
 
