@@ -61,6 +61,9 @@ def last_logits(
 ) -> torch.Tensor:
     """The logits after `tokens`, which go in `slots`. A row's slots below `first` are padding."""
     cache = _Cache(attend, slots[0] - first.min())
+    named = inspect.signature(model.forward).parameters
+    if "input_ids" in named and "position_ids" not in named:
+        first = first.min().expand_as(first)  # as in Transformers, its padding takes up positions
     token = _current.set(cache)
     try:
         result = model(

@@ -201,6 +201,22 @@ def test_a_padded_batch_with_end_tokens_and_a_streamer():
     assert actual == expected
 
 
+@pytest.mark.usefixtures("_small_chunks")
+def test_a_padded_batch_of_a_model_that_takes_no_positions():
+    sizes = {"d_model": 32, "decoder_layers": 1, "decoder_attention_heads": 1, "init_std": 0.2}
+    special = {
+        "vocab_size": 211,
+        "pad_token_id": 0,
+        "begin_suppress_tokens": None,
+        "eos_token_id": None,
+    }
+    model = build(lambda: hf.WhisperForCausalLM(hf.WhisperConfig(**sizes, **special)))
+    generator = pumice.Generator(copy.deepcopy(model).to(DEVICE), CONTEXT)
+    tokens = prompt(6)
+    tokens[1, :3] = 0
+    assert_generates_alike((model, generator), tokens, attention_mask=tokens != 0)
+
+
 def test_follows_the_generation_config(monkeypatch):
     models = pair("llama")
     tokens = prompt(20)
