@@ -53,7 +53,7 @@ class CModel:
         self.kept = [(x, torch.tensor([x.shape, x.stride()])) for x in inputs]
         dtypes = [getattr(torch, name) for name in self.DTYPES.split()]
         views = [
-            (dtypes.index(x.dtype), x.dim(), *(part.data_ptr() for part in (sizes, x, strides)))
+            self.View(dtypes.index(x.dtype), x.dim(), *map(Tensor.data_ptr, (sizes, x, strides)))
             for x, (sizes, strides) in self.kept
         ]
         self.inputs = (self.View * len(views))(*views), ctypes.c_size_t(len(views))
