@@ -204,13 +204,9 @@ def test_a_padded_batch_with_end_tokens_and_a_streamer():
 @pytest.mark.usefixtures("_small_chunks")
 def test_a_padded_batch_of_a_model_that_takes_no_positions():
     sizes = {"d_model": 32, "decoder_layers": 1, "decoder_attention_heads": 1, "init_std": 0.2}
-    special = {
-        "vocab_size": 211,
-        "pad_token_id": 0,
-        "begin_suppress_tokens": None,
-        "eos_token_id": None,
-    }
-    model = build(lambda: hf.WhisperForCausalLM(hf.WhisperConfig(**sizes, **special)))
+    ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": None, "begin_suppress_tokens": []}
+    model = build(lambda: hf.WhisperForCausalLM(hf.WhisperConfig(vocab_size=211, **sizes, **ids)))
+    model.generation_config.decoder_start_token_id = None
     generator = pumice.Generator(copy.deepcopy(model).to(DEVICE), CONTEXT)
     tokens = prompt(6)
     tokens[1, :3] = 0
