@@ -30,6 +30,18 @@ class Case:
     is_random: bool = False  # if so, there is no result to compare with
 
 
+def of_shapes(
+    name: str,
+    function: Callable[..., torch.Tensor],
+    *shapes: tuple[int, ...],
+    draw: Callable[[tuple[int, ...]], torch.Tensor],
+    bar: float,
+    dtype: torch.dtype = torch.float32,
+) -> Case:
+    title = f"{name} {str(dtype).removeprefix('torch.')} {list(shapes[0])}"
+    return Case(title, function, lambda: [draw(shape).to(dtype) for shape in shapes], bar)
+
+
 def relative_error(result: torch.Tensor, expected: torch.Tensor) -> float:
     expected = expected.double()
     return float((result.cpu().double() - expected).norm() / expected.norm().clamp(min=1e-300))

@@ -9,17 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beside_cuda import Case, main
+from beside_cuda import Case, main, of_shapes
 
 BAR = 2.0
 
 Function = Callable[..., Tensor]
 Shape = tuple[int, ...]
 
-
-def case(name: str, function: Function, *shapes: Shape, dtype: torch.dtype = torch.float32) -> Case:
-    title = f"{name} {str(dtype).removeprefix('torch.')} {list(shapes[0])}"
-    return Case(title, function, lambda: [torch.randn(shape).to(dtype) for shape in shapes], BAR)
+case = partial(of_shapes, draw=torch.randn, bar=BAR)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from beside_cuda import Case, main
+from beside_cuda import Case, main, of_shapes
 
 BAR = 2.0
 
@@ -15,11 +15,7 @@ aten = torch.ops.aten
 Function = Callable[..., Tensor]
 Shape = tuple[int, ...]
 
-
-def case(name: str, function: Function, *shapes: Shape, dtype: torch.dtype = torch.float32) -> Case:
-    """The inputs are uniform from 0 to 1."""
-    title = f"{name} {str(dtype).removeprefix('torch.')} {list(shapes[0])}"
-    return Case(title, function, lambda: [torch.rand(shape).to(dtype) for shape in shapes], BAR)
+case = partial(of_shapes, draw=torch.rand, bar=BAR)
 
 
 def images(shape: Shape, dtype: torch.dtype) -> Iterator[Case]:

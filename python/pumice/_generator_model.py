@@ -69,7 +69,8 @@ def last_logits(
         result = model(
             input_ids=tokens,
             position_ids=(slots - first[:, None]).clamp(min=0),
-            **{_cache_argument(model): cache},
+            # Transformers is renaming it, model by model.
+            **{"cache" if "cache" in named else "past_key_values": cache},
             use_cache=True,
             logits_to_keep=1,
             return_dict=True,
@@ -80,11 +81,6 @@ def last_logits(
         raise NotImplementedError("it does not attend through Transformers' AttentionInterface")
     logits: torch.Tensor = result.logits[:, -1]
     return logits
-
-
-def _cache_argument(model: Any) -> str:
-    """Transformers is renaming it, model by model."""
-    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
 
 
 def cache_sizes(model: Any) -> tuple[list[tuple[int, int, torch.dtype]], int]:
